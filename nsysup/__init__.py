@@ -1,0 +1,6 @@
+"""A version manager for NVIDIA Nsight Systems and CUPTI.
+
+The command line is the public interface. Every module in this package is private.
+"""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Which installation is active and why, and the shell code that makes it so."""

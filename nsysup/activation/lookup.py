@@ -1,0 +1,59 @@
+"""What typing `nsys` would run: the shell's search of PATH, and then the shim's own steps."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from nsysup.activation.selection import Selection, installation_of, selected
+from nsysup.activation.shims import is_shim
+from nsysup.errors import NsysupError
+from nsysup.platforms import NSYS
+from nsysup.settings import Settings
+from nsysup.store.installation import Installation
+from nsysup.store.store import Stores
+
+
+class Typed(NamedTuple):
+    entry: Path | None  # What the shell finds first.
+    file: Path | None  # What runs in the end, with its links not yet followed.
+    through_shim: bool
+    selection: Selection | None = None  # The shim's.
+
+    def is_same(self, other: Path | None) -> bool:
+        return bool(self.file and other and self.file.resolve() == other.resolve())
+
+
+def on_path(program: str, settings: Settings) -> list[Path]:
+    places = dict.fromkeys(os.path.join(settings.cwd, folder, program) for folder in settings.path)
+    return [Path(place) for place in places if os.path.isfile(place) and os.access(place, os.X_OK)]
+
+
+def system_copy(program: str, settings: Settings) -> Path | None:
+    return next((path for path in on_path(program, settings) if not is_shim(path)), None)
+
+
+def visible_stores(settings: Settings) -> Stores:
+    """The user's stores, and that of the first shim on PATH."""
+    shim = next(filter(is_shim, on_path("nsys", settings)), None)
+    if shim and shim.parent.name != "shims":
+        shim = shim.resolve()
+    return Stores(settings, shim.parent.parent if shim else None)
+
+
+def typed(program: str, settings: Settings, stores: Stores) -> Typed:
+    """Raises what the shim would say, if it would fail."""
+    entry = next(iter(on_path(program, settings)), None)
+    if entry is None or not is_shim(entry):
+        return Typed(entry, entry, through_shim=False)
+    selection = selected(settings, stores, NSYS)
+    installation = installation_of(selection, stores, settings.host)
+    if installation is None:
+        return Typed(entry, system_copy(program, settings), True, selection)
+    return Typed(entry, program_of(installation, program), True, selection)
+
+
+def program_of(installation: Installation, program: str) -> Path:
+    if path := installation.program(program):
+        return path
+    hint = f"Install it without --cli-only: `nsysup install {installation.spec}`."
+    raise NsysupError(f"{installation} has no {program}", hint)

@@ -1,0 +1,182 @@
+#!/bin/sh
+# nsysup shim
+# Runs the selected version. nsysup rewrites this file; docs/versions.md gives the rules.
+#
+# It runs once a rank, so it starts no other process. Names begin with __ because an
+# assignment to a variable that the caller exported would reach the profiled program.
+__program=@PROGRAM@
+__made_in=@ROOT@
+__blank=@BLANKS@
+__bom=@BOM@
+
+__fail() {
+    printf 'nsysup: error: %s\nhint: %s\n' "$1" "$2" >&2
+    exit "${3:-1}"
+}
+
+# Takes one line of the pin that $__origin names into $__want.
+__take_line() {
+    __word=${1%%#*}
+    __word=${__word#"${__word%%[!"$__blank"]*}"}
+    __word=${__word%"${__word##*[!"$__blank"]}"}
+    [ -n "$__word" ] || return 0
+    [ -z "$__want" ] || __bad_pin
+    __want=${__word%%-*}
+    case $__word in
+        system) ;;
+        *[!0123456789abcdefghijklmnopqrstuvwxyz.-]* | *- | *-*[.-]*) __bad_pin ;;
+        *) case .$__want. in *[!0123456789.]* | *..* | .*.*.*.*.*.*) __bad_pin ;; esac ;;
+    esac
+}
+
+__bad_pin() {
+    __fail "$__origin does not hold a version" \
+        "It must hold one numeric version, or \`system\`, as UTF-8 text."
+}
+
+# __read_pin FILE: fails only if there is no such file.
+__read_pin() {
+    [ -e "$1" ] || [ -h "$1" ] || return 1
+    __origin=$1
+    if [ ! -f "$1" ] || [ ! -r "$1" ]; then __fail "cannot read $1" "Check that it is a readable file."; fi
+    __skip=$__bom
+    while IFS= read -r __line || [ -n "$__line" ]; do
+        __take_line "${__line#"$__skip"}"
+        __skip=
+    done <"$1"
+    [ -n "$__want" ] || __bad_pin
+}
+
+# __select TOOL VARIABLE VALUE: sets $__want (empty if nothing is selected) and $__origin.
+__select() {
+    __want='' __origin=$2
+    if [ -n "$3" ]; then
+        __take_line "$3"
+        [ -n "$__want" ] || __bad_pin
+        return
+    fi
+    __folder=${PWD%/}
+    while :; do
+        __read_pin "$__folder/.$1-version" && return
+        case $__folder in */*) __folder=${__folder%/*} ;; *) break ;; esac
+    done
+    for __folder in "$__config/nsysup" "$__root/.nsysup" "$__own/.nsysup" "$__site/.nsysup"; do
+        __read_pin "$__folder/$1-version" && return
+    done
+}
+
+# __is_newer A B
+__is_newer() {
+    __a=$1. __b=$2.
+    while [ -n "$__a" ] && [ -n "$__b" ]; do
+        [ "${__a%%.*}" = "${__b%%.*}" ] || { [ "${__a%%.*}" -gt "${__b%%.*}" ]; return; }
+        __a=${__a#*.} __b=${__b#*.}
+    done
+    [ -n "$__a" ]
+}
+
+# __locate TREE PROGRAM FOLDER: sets $__file.
+__locate() {
+    for __file in "$1/$3/$2" "$1/pkg/$3/$2" "$1/bin/$2"; do
+        [ -f "$__file" ] && return
+    done
+}
+
+__is_usable() {
+    case $1 in
+        nsys) __locate "$2" nsys "$__target" ;;
+        *) [ -d "$2/nsys" ] || [ -d "$2/lib" ] || [ -d "$2/lib64" ] ;;
+    esac
+}
+
+# __find TOOL: sets $__tree to the newest match of $__want, and of equals the first store's.
+__find() {
+    __tree='' __newest='' __last=''
+    for __store in "$__root" "$__own" "$__site"; do
+        [ "$__store" != "$__last" ] || continue
+        __last=$__store __made_on=$__arch
+        [ ! -r "$__store/.nsysup/arch" ] || read -r __made_on <"$__store/.nsysup/arch"
+        [ "$__made_on" = "$__arch" ] || __store=$__store/$__arch
+        __stem=$__store/$1/$__want
+        # A whole version has no longer match, which spares reading the folder.
+        case $1:$__want in nsys:*.*.*.* | cupti:*.*.*)
+            if __is_usable "$1" "$__stem"; then __tree=${__tree:-$__stem} && return; fi
+        esac
+        for __each in "$__stem" "$__stem"[.-]*; do
+            __version=${__each##*/}
+            __version=${__version%%-*}
+            case .$__version. in *[!0123456789.]* | *..*) continue ;; esac
+            if { [ -z "$__tree" ] || __is_newer "$__version" "$__newest"; } && __is_usable "$1" "$__each"; then
+                __tree=$__each __newest=$__version
+            fi
+        done
+    done
+    [ -n "$__tree" ] || __fail "$1 $__want (set by $__origin) is not installed for $__arch" \
+        "Run \`nsysup install $1@$__want --arch $__arch\`."
+}
+
+# The first program on PATH that is no shim. Another manager's shim may call this one back in
+# the same process, so what that process has tried is passed over too.
+__run_system() {
+    case ${__NSYSUP_TRIED-} in "$$":*) ;; *) __NSYSUP_TRIED=$$: ;; esac
+    __rest=${PATH-}:
+    while [ -n "$__rest" ]; do
+        __file=${__rest%%:*} __rest=${__rest#*:}
+        __file=${__file:-.}/$__program
+        if [ ! -f "$__file" ] || [ ! -x "$__file" ]; then continue; fi
+        case $__NSYSUP_TRIED in *:"$__file":*) continue ;; esac
+        if [ -r "$__file" ] && { read -r __line && [ "$__line" = '#!/bin/sh' ] &&
+            read -r __line && [ "$__line" = '# nsysup shim' ]; } <"$__file"; then continue; fi
+        export __NSYSUP_TRIED="$__NSYSUP_TRIED$__file:"
+        # shellcheck disable=SC2093
+        exec "$__file" "$@"
+    done
+    __fail "no version is selected${__want:+ but \`system\` (set by $__origin)}, and PATH has no other $__program" \
+        "Run \`nsysup install auto\`, or \`nsysup use VERSION\`." 127
+}
+
+# The dynamic loader tells the architecture, unless there are two or none.
+__arch=
+[ ! -e /lib64/ld-linux-x86-64.so.2 ] || __arch=x86_64
+[ ! -e /lib/ld-linux-aarch64.so.1 ] || __arch=${__arch}aarch64
+case $__arch in x86_64 | aarch64) ;; *) __arch=$(command -p uname -m) ;; esac
+case $__arch in
+    aarch64) __arch=sbsa __target=target-linux-sbsa-armv8 __host=host-linux-armv8 ;;
+    *) __target=target-linux-x64 __host=host-linux-x64 ;;
+esac
+
+case ${XDG_CONFIG_HOME-} in /*) __config=$XDG_CONFIG_HOME ;; *) __config=${HOME:-/nonexistent}/.config ;; esac
+case ${XDG_DATA_HOME-} in /*) __root=$XDG_DATA_HOME ;; *) __root=${HOME:-/nonexistent}/.local/share ;; esac
+__root=$__root/nsysup
+__site=${NSYSUP_SITE_ROOT:-/opt/tools}
+if [ -n "${NSYSUP_ROOT-}" ]; then
+    __root=$NSYSUP_ROOT
+elif [ -w "$__site/.nsysup" ] || { [ ! -e "$__site/.nsysup" ] && [ -w "$__site" ]; }; then
+    __root=$__site
+fi
+case $0 in
+    */shims/"$__program") __own=${0%/shims/*} ;;
+    *) __own=$__made_in ;; # Reached through a link.
+esac
+[ -d "$__own/.nsysup" ] || __own=$__made_in
+
+__select cupti NSYSUP_CUPTI_VERSION "${NSYSUP_CUPTI_VERSION-}"
+case $__want in
+    '') ;;
+    system) unset NSYS_CUPTI_LIBRARY_PATH ;;
+    *)
+        __find cupti
+        [ -d "$__tree/nsys" ] || __fail "$__tree lacks the link that nsys looks for" \
+            "Run \`nsysup use cupti@$__want\` once."
+        case $__tree in /*) ;; *) __tree=$PWD/$__tree ;; esac
+        export NSYS_CUPTI_LIBRARY_PATH="$__tree/nsys"
+        ;;
+esac
+
+__select nsys NSYSUP_VERSION "${NSYSUP_VERSION-}"
+case $__want in '' | system) __run_system "$@" ;; esac
+__find nsys
+[ "$__program" = nsys ] || __target=$__host
+__locate "$__tree" "$__program" "$__target" ||
+    __fail "nsys $__want has no $__program" "Install it without --cli-only: \`nsysup install $__want\`." 127
+exec "$__file" "$@"

@@ -1,0 +1,40 @@
+"""Overlap the stages of a stream. Hashing, inflating and I/O all release the GIL."""
+
+import queue
+import threading
+from collections.abc import Iterable, Iterator
+
+
+class Background(Iterator[bytes]):
+    """Runs a producer of chunks in its own thread, at most `depth` chunks ahead (0: no limit)."""
+
+    def __init__(self, chunks: Iterable[bytes], depth: int = 8) -> None:
+        self._queue: queue.Queue[bytes | BaseException] = queue.Queue(depth)
+        self._closed = False
+        # A daemon, so that Ctrl-C never waits for a stalled connection.
+        threading.Thread(target=self._produce, args=(chunks,), daemon=True).start()
+
+    def _produce(self, chunks: Iterable[bytes]) -> None:
+        try:
+            for chunk in chunks:
+                if self._closed:
+                    break
+                self._queue.put(chunk)
+            end: BaseException = StopIteration()
+        except BaseException as error:
+            end = error
+        self._queue.put(end)
+
+    def __next__(self) -> bytes:
+        item = self._queue.get()
+        if isinstance(item, BaseException):
+            self._queue.put(item)  # The end is for every reader, and every later call.
+            raise item
+        return item
+
+    def close(self) -> None:
+        """Let the producer stop at its next chunk."""
+        self._closed = True
+        with self._queue.mutex:
+            self._queue.maxsize = 0
+            self._queue.not_full.notify_all()

@@ -1,0 +1,55 @@
+"""nsysup env"""
+
+import os
+
+import click
+
+from nsysup.activation import syntax
+from nsysup.activation.environment import Changes, changes_for, drop_earlier_choices
+from nsysup.cli import output
+from nsysup.cli.context import arch_option, json_option, start
+from nsysup.errors import NsysupError
+from nsysup.operations.choose import choose, with_selected
+from nsysup.platforms import NSYS, Arch
+from nsysup.settings import Settings
+from nsysup.versions import parse_spec
+
+
+@click.command()
+@click.argument("specs", nargs=-1, metavar="[SPEC]...")
+@click.option("--format", "form", type=click.Choice([*syntax.RENDERERS, "github"]), default="sh", show_default=True)
+@click.option("--expose-cupti", is_flag=True, help="Also put CUPTI on LD_LIBRARY_PATH.")
+@arch_option
+@json_option
+def env(specs: tuple[str, ...], form: str, expose_cupti: bool, arch: Arch | None, as_json: bool) -> None:
+    """Print the variables that select the given versions.
+
+    In a job script: eval "$(nsysup env 2025.5.1)". The github format is appended to the files that
+    GITHUB_PATH and GITHUB_ENV name.
+    """
+    settings, stores, _ = start()
+    arch = arch or settings.host
+    choices = with_selected(choose([*map(parse_spec, specs)], arch, settings, stores), arch, settings, stores)
+    if not choices:
+        raise NsysupError("no version was given, and none is selected", "Name one, as in `nsysup env 2025.5.1`.")
+    changes = changes_for(choices, expose_cupti=expose_cupti)
+    if NSYS in choices and form in syntax.SHELL_SYNTAX.values():
+        drop_earlier_choices(changes, settings.environ, stores)
+    if as_json:
+        output.as_json({"set": changes.set, "prepend": changes.prepend, "unset": changes.unset})
+    elif form == "github":
+        _feed_github(changes, settings)
+    else:
+        output.result(syntax.render(changes, form).rstrip("\n"))
+
+
+def _feed_github(changes: Changes, settings: Settings) -> None:
+    additions = syntax.github_files(changes, settings.environ)
+    if missing := [name for name in additions if not settings.environ.get(name)]:
+        hint = "Run this in a GitHub Actions step, or choose another --format."
+        raise NsysupError(f"--format github needs {' and '.join(missing)}, which the runner sets", hint)
+    for name, text in additions.items():
+        with open(settings.environ[name], "ab") as file:
+            file.write(os.fsencode(text))
+        for line in text.splitlines():
+            output.note(f"Added to {name}: {line}")

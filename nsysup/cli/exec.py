@@ -1,0 +1,58 @@
+"""nsysup exec"""
+
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+import click
+
+from nsysup.activation.environment import changes_for, drop_earlier_choices
+from nsysup.cli.context import arch_option, start
+from nsysup.errors import NsysupError
+from nsysup.operations.choose import choose, with_selected
+from nsysup.platforms import Arch
+from nsysup.versions import parse_spec
+
+
+class CommandAfterDashes(click.Command):
+    """Passes on, as `command`, what follows `--`. click itself would forget where that stood."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        command = args[split + 1 :]
+        if not command and not (ctx.resilient_parsing or {"-h", "--help"} & set(args)):
+            ctx.fail("Put -- and then the command to run, as in: ... -- python train.py")
+        rest = super().parse_args(ctx, args[:split])
+        ctx.params["command"] = command
+        return rest
+
+
+@click.command("exec", cls=CommandAfterDashes)
+@click.argument("specs", nargs=-1, metavar="[SPEC]... -- CMD...")
+@click.option("--expose-cupti", is_flag=True, help="Also put CUPTI on LD_LIBRARY_PATH.")
+@arch_option
+def execute(specs: tuple[str, ...], command: list[str], expose_cupti: bool, arch: Arch | None) -> None:
+    """Run one command with the given versions."""
+    settings, stores, _ = start()
+    arch = arch or settings.host
+    choices = with_selected(choose([*map(parse_spec, specs)], arch, settings, stores), arch, settings, stores)
+    changes = changes_for(choices, expose_cupti=expose_cupti)
+    drop_earlier_choices(changes, settings.environ, stores)
+    _become(command, changes.applied_to(settings.environ))
+
+
+def _become(command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
+    for number in (
+        signal.SIGPIPE,
+        signal.SIGXFSZ,
+    ):  # Python ignores these, and the command would inherit that.
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], list(command), environ)
+    except (OSError, ValueError) as error:
+        failure = NsysupError(
+            f"cannot run {command[0]!r}: {getattr(error, 'strerror', error)}", "Check its name and PATH."
+        )
+        failure.exit_status = 127 if isinstance(error, FileNotFoundError) else 126
+        raise failure from error

@@ -1,0 +1,50 @@
+"""nsysup init"""
+
+import os
+import sys
+
+import click
+
+from nsysup.activation import advice, shell_init
+from nsysup.activation.environment import Changes, drop_earlier_choices
+from nsysup.activation.syntax import SHELL_SYNTAX
+from nsysup.cli import output
+from nsysup.cli.context import start
+from nsysup.errors import UsageError
+from nsysup.platforms import NSYS
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(list(SHELL_SYNTAX)), required=False)
+@click.option("--write", is_flag=True, help="Add the line that loads it to the shell's rc file, once.")
+def init(shell: str | None, write: bool) -> None:
+    """Print the shell set-up: PATH, `use` for one shell, and completion.
+
+    \b
+    bash, zsh:  eval "$(nsysup init)"
+    fish:       nsysup init fish | source
+    tcsh:       eval "`nsysup init tcsh`"
+    """
+    settings, stores, _ = start()
+    shell = shell or shell_init.users_shell(settings)
+    if shell is None:
+        raise UsageError("cannot tell which shell this is", f"Name it: nsysup init {'|'.join(SHELL_SYNTAX)}")
+    if write:
+        rc_file = shell_init.rc_file(shell, settings)
+        added = shell_init.add_to_rc_file(rc_file, shell, _launcher())
+        output.note(f"Added nsysup to {rc_file}" if added else f"{rc_file} already loads nsysup")
+        output.note(f"Open a new shell, or run: {shell_init.loading_line(shell, _launcher())}")
+        return
+    path = Changes()
+    folder = advice.shims_folder(stores)
+    # A subshell keeps the order that its parent had, so that a loaded module or `env` still wins there.
+    if str(folder) not in settings.path or not settings.environ.get(NSYS.variable):
+        path.put_first("PATH", folder)
+        drop_earlier_choices(path, settings.environ, stores)
+    output.result(shell_init.script(shell, _launcher(), path).rstrip("\n"))
+
+
+def _launcher() -> list[str]:
+    """How to start this very nsysup, whatever PATH holds later."""
+    script = os.path.abspath(sys.argv[0])
+    return [script] if os.path.basename(script) == "nsysup" else [sys.executable, "-m", "nsysup"]

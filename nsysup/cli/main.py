@@ -1,0 +1,82 @@
+"""The entry point: find the command, and turn every expected failure into a message and a status."""
+
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from nsysup import __version__
+from nsysup.cli import output
+from nsysup.errors import NsysupError, from_os_error
+
+# Name: (module, function). A module is imported only when its command runs, to keep start-up quick.
+COMMANDS = {
+    "install": ("install", "install"),
+    "uninstall": ("uninstall", "uninstall"),
+    "list": ("list", "list_versions"),
+    "use": ("use", "use"),
+    "which": ("which", "which"),
+    "exec": ("exec", "execute"),
+    "env": ("env", "env"),
+    "init": ("init", "init"),
+    "link": ("link", "link"),
+    "refresh": ("refresh", "refresh"),
+    "cache": ("cache", "cache"),
+    "global": ("use", "use_global"),
+    "local": ("use", "use_local"),
+    "shell": ("use", "use_shell"),
+    "versions": ("list", "versions"),
+    "_complete": ("complete", "complete"),
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            from difflib import get_close_matches
+
+            guesses = get_close_matches(cmd_name, COMMANDS, n=1)
+            if guesses and not ctx.resilient_parsing:
+                ctx.fail(f"No such command {cmd_name!r}. Did you mean {guesses[0]!r}?")
+            return None
+        module, function = COMMANDS[cmd_name]
+        command: click.Command = getattr(import_module(f"nsysup.cli.{module}"), function)
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="nsysup %(version)s")
+def cli() -> None:
+    """Install, switch and diagnose NVIDIA Nsight Systems (nsys) and CUPTI.
+
+    \b
+    nsysup install 2025.5.1    get a version
+    nsysup use 2025.5.1        make `nsys` run it
+    nsysup doctor job.log      find out why a profile failed
+    """
+
+
+def main() -> NoReturn:
+    sys.exit(_run())
+
+
+def _run() -> int:
+    try:
+        status = cli.main(prog_name="nsysup", standalone_mode=False)
+        return status if isinstance(status, int) else 0
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (KeyboardInterrupt, click.Abort):
+        output.error(NsysupError("interrupted"))
+        return 130
+    except NsysupError as error:
+        output.error(error)
+        return error.exit_status
+    except OSError as error:
+        output.error(from_os_error(error))
+        return 1

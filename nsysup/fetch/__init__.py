@@ -1,0 +1,1 @@
+"""From a URL to a stream of bytes: HTTP, resuming and the download cache."""

@@ -1,0 +1,21 @@
+"""The ways in which a download fails, as far as callers treat them differently."""
+
+from nsysup.errors import NsysupError
+
+
+class NotFound(NsysupError):
+    """This location does not have the file. Another may."""
+
+
+class Unreachable(NsysupError):
+    """The host cannot be reached at all."""
+
+
+class Interrupted(NsysupError):
+    """A failure that may pass: a dropped or stalled connection, or a busy server."""
+
+    retry_after: float = 0
+
+
+class Changed(NsysupError):
+    """The server's file is no longer the one whose first part we have."""

@@ -1,0 +1,113 @@
+"""The NVIDIA driver and its GPUs. Both are asked in children, since a wedged driver hangs its caller."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from nsysup.files import text_of
+from nsysup.settings import Settings
+from nsysup.versions import Version, numbers
+
+# Under 5 s, with the time that it takes to kill a hung child.
+TIMEOUT = 4.0
+PROC_VERSION = "/proc/driver/nvidia/version"
+_WSL_FOLDER = "/usr/lib/wsl/lib"
+
+_ASK_LIBCUDA = """
+import ctypes
+level = ctypes.c_int()
+if ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(level)) == 0:
+    print(level.value)
+"""
+
+
+class Gpu(NamedTuple):
+    name: str
+    compute_capability: Version | None
+
+
+class Driver(NamedTuple):
+    version: str | None = None
+    cuda: Version | None = None  # From libcuda, which forward-compatibility packages raise.
+    gpus: tuple[Gpu, ...] = ()
+    hung: tuple[str, ...] = ()  # What did not answer in time.
+
+    @property
+    def is_present(self) -> bool:
+        return bool(self.version or self.cuda or self.gpus or self.hung)
+
+
+def find_nvidia_smi(settings: Settings) -> str | None:
+    places = (f"{folder}/nvidia-smi" for folder in (*settings.path, _WSL_FOLDER))
+    return next((place for place in places if os.access(place, os.X_OK)), None)
+
+
+def traces(settings: Settings) -> list[str]:
+    """The files that betray a driver, found without starting a process. They change when it does."""
+    folders = settings.environ.get("LD_LIBRARY_PATH", "").split(":")
+    folders += [f"/usr/lib/{settings.host.uname}-linux-gnu", "/usr/lib64", "/usr/lib", _WSL_FOLDER]
+    places = [PROC_VERSION, find_nvidia_smi(settings), *(f"{folder}/libcuda.so.1" for folder in folders)]
+    return [os.path.realpath(place) for place in places if place and os.path.exists(place)]
+
+
+def inspect(settings: Settings) -> Driver:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from nsysup import process
+
+    def ask(*argv: str) -> process.Result:
+        return process.run(argv, settings.environ, timeout=TIMEOUT)
+
+    def ask_smi(smi: str) -> process.Result:
+        answer = ask(smi, "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader")
+        if "compute_cap" in answer.output:  # Drivers before 510 do not know that field.
+            return ask(smi, "--query-gpu=name,driver_version", "--format=csv,noheader")
+        return answer
+
+    smi = find_nvidia_smi(settings)
+    with ThreadPoolExecutor() as pool:
+        asked = pool.submit(ask_smi, smi) if smi else None
+        libcuda = ask(sys.executable, "-I", "-S", "-c", _ASK_LIBCUDA)
+        listing = asked.result() if asked else process.Result(127, "", "")
+    rows = [[cell.strip() for cell in line.split(",")] for line in listing.stdout.splitlines()]
+    rows = [row for row in rows if listing.ok and len(row) >= 2]
+    level = int(libcuda.stdout) if libcuda.stdout.strip().isdecimal() else 0
+    answers = {"libcuda": libcuda, "nvidia-smi": listing}
+    return Driver(
+        version=module_version(text_of(PROC_VERSION)) or (rows[0][1] if rows else _libcuda_version(settings)),
+        cuda=(level // 1000, level % 1000 // 10) if level else None,
+        gpus=tuple(Gpu(row[0], _compute_capability(row)) for row in rows) or _gpus_in_proc(),
+        hung=tuple(name for name, answer in answers.items() if answer.status is None),
+    )
+
+
+def module_version(text: str) -> str | None:
+    match = re.search(r"NVRM version:.*?\s([0-9]{3,}\.[0-9]+(?:\.[0-9]+)?)(\s|$)", text)
+    return match[1] if match else None
+
+
+def _libcuda_version(settings: Settings) -> str | None:
+    matches = (re.search(r"libcuda\.so\.([0-9]{3,}\.[0-9.]+)$", path) for path in traces(settings))
+    return next((match[1] for match in matches if match), None)
+
+
+def _compute_capability(row: list[str]) -> Version | None:
+    if len(row) > 2 and re.fullmatch(r"[0-9]+\.[0-9]+", row[2]):
+        return numbers(row[2])
+    # Without that field, know at least the common cards that newer releases dropped.
+    for pattern, capability in (
+        (r"V100|TITAN V\b", (7, 0)),
+        ("P100", (6, 0)),
+        (r"P40\b|GTX 10[5-8]0", (6, 1)),
+    ):
+        if re.search(pattern, row[0]):
+            return capability
+    return None
+
+
+def _gpus_in_proc() -> tuple[Gpu, ...]:
+    files = sorted(Path(PROC_VERSION).parent.glob("gpus/*/information"))
+    models = (re.search(r"^Model:\s*(.+)", text_of(file), re.MULTILINE) for file in files)
+    return tuple(Gpu(model[1].strip(), _compute_capability([model[1]])) for model in models if model)

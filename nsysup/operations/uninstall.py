@@ -1,0 +1,93 @@
+"""Remove an installation, and the defaults that named it."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from nsysup import owner
+from nsysup.activation import pins
+from nsysup.activation.selection import default_files, require
+from nsysup.errors import NsysupError, UsageError
+from nsysup.events import Events
+from nsysup.files import names_in, text_of, write_whole
+from nsysup.operations import upkeep
+from nsysup.platforms import ARCHES, Arch
+from nsysup.settings import Settings
+from nsysup.store import receipt, staging
+from nsysup.store.installation import Installation
+from nsysup.store.store import Store, Stores
+from nsysup.versions import Spec, dotted, parse_spec
+
+
+def plan(spec: Spec, arch: Arch, stores: Stores, *, force: bool) -> Installation | None:
+    """The one installation that a SPEC names, if it may go. None if an interrupted run removed it."""
+    if spec.keyword:
+        raise UsageError(f"uninstall needs a version, not `{spec.keyword}`", "See `nsysup list`.")
+    entries = (each for each in stores.entries(spec.tool, arch) if spec.matches(each.version))
+    matches = [each for each in entries if each.is_usable or receipt.read(each.folder)]
+    matches = [each for each in matches if each.version == spec.prefix] or matches
+    if not matches:
+        if any(_was_being_removed(store, spec) for store in stores.all):
+            return None
+        matches = [require(stores, spec, arch)]
+    versions = sorted({each.version for each in matches})
+    if len(versions) > 1:
+        message = f"{spec} is ambiguous: it matches {', '.join(map(dotted, versions))}"
+        raise NsysupError(message, "Name the one to remove.")
+    found = matches[0]
+    if not force and receipt.read(found.folder) is None:
+        raise NsysupError(f"nsysup did not install {found.path}", "Add --force to remove it all the same.")
+    if not force and _is_site_default(found, stores):
+        hint = "Choose another with `nsysup use VERSION --site`, or add --force."
+        raise NsysupError(f"{found} is the site default, which other users rely on", hint)
+    return found
+
+
+def uninstall(
+    spec: Spec, installation: Installation | None, settings: Settings, stores: Stores, events: Events
+) -> None:
+    """Remove what `plan` gave, or finish the interrupted removal that it found."""
+    store = stores.holding(installation) if installation else stores.own
+    with upkeep.writing(store):
+        store.create()
+        # Outlives a kill or Ctrl-C, so that the same command again succeeds instead of finding nothing.
+        marker = store.staging / owner.token()
+        write_whole(marker, str(installation.spec if installation else spec).encode())
+        upkeep.recover(store)
+        if installation:
+            with staging.work_folder(store) as work:
+                staging.remove(store, work, installation.path)
+        upkeep.update_short_names(store)
+        for _, path in default_files(settings, stores, spec.tool):
+            if _clear_if_orphaned(path, installation.spec if installation else spec, stores):
+                events.note(f"Cleared the default in {path}")
+        marker.unlink(missing_ok=True)
+
+
+def _was_being_removed(store: Store, spec: Spec) -> bool:
+    for name in names_in(store.staging):
+        with suppress(NsysupError):
+            removed = parse_spec(text_of(store.staging / name, 100))
+            if removed.tool is spec.tool and spec.matches(removed.prefix):
+                return True
+    return False
+
+
+def _is_site_default(installation: Installation, stores: Stores) -> bool:
+    if installation.store_root != stores.site.root:
+        return False
+    try:
+        default = pins.read(stores.site.default_file(installation.tool), installation.tool)
+    except NsysupError:
+        return False
+    return not default.keyword and default.matches(installation.version)
+
+
+def _clear_if_orphaned(path: Path, removed: Spec, stores: Stores) -> bool:
+    """Clear a default that named the removed version, unless another store or architecture has it."""
+    with suppress(NsysupError, PermissionError):
+        default = pins.read(path, removed.tool)
+        named_it = not default.keyword and (default.matches(removed.prefix) or removed.matches(default.prefix))
+        if named_it and not any(stores.find(default, arch) for arch in ARCHES):
+            path.unlink()
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""From a tree to an installation: staging, publishing, receipts and short names."""

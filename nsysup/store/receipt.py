@@ -1,0 +1,88 @@
+"""What nsysup records inside each installation. A folder with no receipt is not ours."""
+
+import json
+import os
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nsysup.files import text_of, write_whole
+
+RECEIPT_FILE = ".nsysup-receipt.json"
+FILE_LIST = ".nsysup-files.json"
+
+
+class Receipt(NamedTuple):
+    tool: str = ""
+    version: str = ""
+    arch: str = ""
+    source: str = ""
+    sha256: str | None = None
+    verified: str | None = None  # "sha256" or "md5".
+    cli_only: bool = False
+    linked: bool = False
+    licence: str | None = None
+    installed_at: str | None = None
+
+
+def read(tree: Path | str) -> Receipt | None:
+    path = f"{tree}/{RECEIPT_FILE}"
+    if not os.path.exists(path):
+        return None
+    return Receipt(**{name: value for name, value in _object_in(path).items() if name in Receipt._fields})
+
+
+def write(tree: Path, receipt: Receipt) -> None:
+    write_whole(tree / RECEIPT_FILE, json.dumps(receipt._asdict(), indent=2).encode() + b"\n")
+
+
+def write_file_list(tree: Path, checksums: Mapping[int, int]) -> None:
+    """Record each file's size, time and CRC-32, and each link's target. `checksums` are known, by inode."""
+    entries: dict[str, object] = {}
+    for parent, folders, files in os.walk(tree):
+        for name in (*folders, *files):
+            path = f"{parent}/{name}"
+            key = path.removeprefix(f"{tree}/")
+            if os.path.islink(path):
+                entries[key] = os.readlink(path)
+            elif os.path.isfile(path):
+                status = os.stat(path)
+                checksum = checksums[status.st_ino] if status.st_ino in checksums else _crc32(path)
+                entries[key] = [status.st_size, int(status.st_mtime), checksum]
+    write_whole(tree / FILE_LIST, json.dumps(entries, separators=(",", ":")).encode())
+
+
+def changes(tree: Path) -> dict[str, str]:
+    """Each file that is "missing" or "altered". Only a file whose time has moved is read."""
+    found = {}
+    for name, recorded in _object_in(f"{tree}/{FILE_LIST}").items():
+        path = f"{tree}/{name}"
+        try:
+            if isinstance(recorded, str):
+                is_same = os.readlink(path) == recorded
+            else:
+                size, mtime, checksum = recorded[:3]
+                status = os.stat(path)
+                is_same = status.st_size == size and (int(status.st_mtime) == mtime or _crc32(path) == checksum)
+        except (OSError, TypeError, ValueError):
+            is_same = False
+        if not is_same:
+            found[name] = "altered" if os.path.lexists(path) else "missing"
+    return found
+
+
+def _object_in(path: str) -> dict[str, Any]:
+    try:
+        document = json.loads(text_of(path, limit=-1))
+    except ValueError:
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def _crc32(path: str) -> int:
+    checksum = 0
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum

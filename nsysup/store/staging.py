@@ -1,0 +1,133 @@
+"""Changing a store so that SIGKILL at any moment leaves a whole installation or none."""
+
+import errno
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from nsysup import nsys_tree, owner
+from nsysup.files import names_in, remove_tree, text_of, write_whole
+from nsysup.platforms import ARCHES
+from nsysup.store import receipt
+from nsysup.store.store import Store
+
+# In a work folder: the finished tree, and a note of the store folder that is being cleared for it.
+_READY, _INTENT = "ready", "intent"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+@contextmanager
+def work_folder(store: Store) -> Iterator[Path]:
+    """A private folder on the store's file system. Its heartbeat tells other nodes that it is in use."""
+    store.create()
+    folder = store.staging / owner.token()
+    stop = threading.Event()
+
+    def beat() -> None:
+        while not stop.wait(owner.HEARTBEAT_SECONDS):
+            with suppress(OSError):
+                os.utime(folder)
+
+    try:
+        folder.mkdir(0o700)
+        threading.Thread(target=beat, daemon=True).start()
+        yield folder
+    finally:
+        stop.set()
+        _wind_up(store, folder)
+
+
+def recover(store: Store) -> None:
+    """Finish what dead processes began, and clear their litter."""
+    for name in names_in(store.staging):
+        path = store.staging / name
+        if owner.is_abandoned(path, name):
+            with suppress(OSError):  # Another user's, or another process was quicker.
+                claimed = store.staging / owner.token()
+                if os.access(path, os.W_OK, follow_symlinks=False):
+                    _wind_up(store, path.rename(claimed))
+
+
+def publish(tree: Path, destination: Path) -> bool:
+    """Give a finished tree its name. False if another process got there first."""
+    try:
+        tree.rename(destination)
+    except OSError:
+        if not os.path.lexists(destination):
+            raise
+        return False
+    return True
+
+
+def replace(store: Store, work: Path, tree: Path, destination: Path) -> None:
+    if not _exchange(tree, destination):
+        tree.rename(work / _READY)
+        remove(store, work, destination)
+        publish(work / _READY, destination)
+
+
+def remove(store: Store, work: Path, destination: Path) -> None:
+    """Take an installation out of sight at one stroke. It is deleted with the work folder."""
+    write_whole(work / _INTENT, os.fsencode(destination.relative_to(store.root)))
+    try:
+        destination.rename(work / "removed")
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        # overlayfs cannot rename a folder that comes from an earlier image layer.
+        if error.errno != errno.EXDEV:
+            raise
+        _remove_in_place(destination)
+
+
+def _remove_in_place(tree: Path) -> None:
+    """First what makes it count as installed, and last the receipt, which says that the rest is ours."""
+    for place in _signs_of_life(tree):
+        remove_tree(place)
+    for name in names_in(tree):
+        if name != receipt.RECEIPT_FILE:
+            remove_tree(tree / name)
+    (tree / receipt.RECEIPT_FILE).unlink(missing_ok=True)
+    tree.rmdir()
+
+
+def _signs_of_life(tree: Path) -> list[Path]:
+    """The files by which a tree counts as installed, in an order that keeps it working until the last."""
+    places = [tree / place for arch in ARCHES for place in reversed(nsys_tree.program_places("nsys", arch))]
+    library = nsys_tree.find_cupti_library(tree)
+    places += [Path(library).resolve(), tree / nsys_tree.CUPTI_LINK_FOLDER] if library else []
+    # In a linked installation these paths lead into the original, which is not ours to touch.
+    inside = [place for place in places if place.parent.resolve().is_relative_to(tree.resolve())]
+    return [place for place in inside if os.path.lexists(place)]
+
+
+def _wind_up(store: Store, work: Path) -> None:
+    """Carry out a work folder's intent if it was cut short, then delete the folder."""
+    intent = Path(text_of(work / _INTENT))
+    destination = store.root / intent
+    if intent.parts and not intent.is_absolute() and ".." not in intent.parts:
+        with suppress(OSError):
+            if destination.is_dir() and not destination.is_symlink() and not _is_alive(destination):
+                _remove_in_place(destination)
+            if (work / _READY).is_dir():
+                publish(work / _READY, destination)
+        remove_tree(work / _INTENT)  # Before `ready` is taken apart, so that half of it is never published.
+    remove_tree(work)
+
+
+def _is_alive(tree: Path) -> bool:
+    has_nsys = any(nsys_tree.find_program(tree, "nsys", arch) for arch in ARCHES)
+    return has_nsys or nsys_tree.find_cupti_library(tree) is not None
+
+
+def _exchange(one: Path, other: Path) -> bool:
+    """Swap two folders atomically, where the C library and the file system can."""
+    try:
+        import ctypes
+
+        renameat2 = ctypes.CDLL(None).renameat2
+    except (ImportError, AttributeError):
+        return False
+    return bool(renameat2(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0)

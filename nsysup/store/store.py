@@ -1,0 +1,156 @@
+"""A store's layout, and finding what is in it. docs/store.md describes the format."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from nsysup.errors import NsysupError
+from nsysup.files import make_folder, names_in, temporary_name, text_of
+from nsysup.platforms import ARCH_BY_NAME, Arch, Tool
+from nsysup.settings import META_FOLDER, Settings
+from nsysup.store.installation import Installation
+from nsysup.versions import Spec, Version, dotted, parse_name, starts_with
+
+FORMAT = "1"
+
+
+class Store:
+    def __init__(self, root: Path, host: Arch) -> None:
+        self.root = root
+        self.host = host
+        self.meta = root / META_FOLDER
+        self.shims = root / "shims"
+        self.staging = self.meta / "staging"
+
+    @cached_property
+    def arch(self) -> Arch:
+        """That of the machine that made the store. Its installations are at the top."""
+        found = text_of(self.meta / "format").strip()
+        if found not in ("", FORMAT):
+            message = f"the store {self.root} has format {found[:20]}, and this nsysup reads format {FORMAT}"
+            raise NsysupError(message, "Upgrade nsysup.")
+        return ARCH_BY_NAME.get(text_of(self.meta / "arch").strip(), self.host)
+
+    def folder(self, tool: Tool, arch: Arch) -> Path:
+        return self.root / tool.name if arch is self.arch else self.root / arch.name / tool.name
+
+    def default_file(self, tool: Tool) -> Path:
+        return self.meta / f"{tool}-version"
+
+    def entries(self, tool: Tool, arch: Arch) -> list[Installation]:
+        """Everything with a version for a name, usable or not, less the short names."""
+        folder = self.folder(tool, arch)
+        found = []
+        with suppress(OSError), os.scandir(folder) as listing:
+            for entry in listing:
+                if entry.is_symlink() and is_short_name(entry.name, os.readlink(entry.path)):
+                    continue
+                if parsed := parse_name(entry.name):
+                    found.append(Installation(tool, parsed[0], arch, entry.path, self.root))
+        return sorted(found, key=lambda each: each.folder)
+
+    def make_folder(self, folder: Path) -> None:
+        """Make a folder that all who may write the store may write too, whatever our umask."""
+        make_folder(self.root)
+        mode = self.root.stat().st_mode & 0o1777 | 0o755
+        for path in (*reversed(folder.parents), folder):
+            if path.is_relative_to(self.root):
+                make_folder(path, mode)
+
+    def create(self) -> None:
+        self.make_folder(self.staging)
+        self.write_once(self.meta / "arch", self.arch.name)
+        self.write_once(self.meta / "format", FORMAT)
+        del self.arch  # Another machine may have made the store first.
+
+    def write_once(self, path: Path, line: str) -> bool:
+        """Create a one-line file unless it exists. Of several racing writers, exactly one gets True."""
+        if path.exists():
+            return False
+        draft = temporary_name(path, self.staging)
+        try:
+            draft.write_text(f"{line}\n")
+            draft.chmod(0o644)
+            try:
+                os.link(draft, path)
+            except FileExistsError:
+                return False
+            except OSError:  # No hard links on this file system.
+                draft.replace(path)
+            return True
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def update_short_names(self, tool: Tool, arch: Arch) -> None:
+        """Point each short name at the newest match. Nothing that we did not make is touched."""
+        folder = self.folder(tool, arch)
+        # Another process may publish meanwhile, so go on until the links match what is there.
+        for _ in range(5):
+            wanted = {}
+            for each in sorted(self.entries(tool, arch), key=lambda each: each.version):
+                for length in range(1, len(each.version) + 1) if each.is_usable else ():
+                    wanted[dotted(each.version[:length])] = each.path.name
+            names = {*wanted, *names_in(folder)}
+            changed = [name for name in names if self._point(folder / name, wanted.get(name))]
+            if not changed:
+                return
+
+    def _point(self, link: Path, target: str | None) -> bool:
+        """Set or remove one short name, and say whether that changed anything."""
+        try:
+            current = os.readlink(link) if os.path.lexists(link) else None
+            if target in (current, link.name) or (current and not is_short_name(link.name, current)):
+                return False
+            if target is None:
+                link.unlink()
+            else:
+                draft = temporary_name(link, self.staging)
+                draft.symlink_to(target)
+                try:
+                    draft.replace(link)
+                finally:
+                    draft.unlink(missing_ok=True)
+        except OSError:  # A real folder, or another user's link in a sticky store. No shim needs it.
+            return False
+        return True
+
+
+def is_short_name(name: str, target: str) -> bool:
+    short, full = parse_name(name), parse_name(target)
+    return bool(short and full and not short[1] and starts_with(full[0], short[0]))
+
+
+class Stores:
+    """The stores that a user sees, in the order in which they are read."""
+
+    def __init__(self, settings: Settings, shim_root: Path | None = None) -> None:
+        self.own = Store(settings.root, settings.host)
+        self.site = Store(settings.site_root, settings.host)
+        # A shim also reads the store that it is in, so that PATH alone is enough to use one.
+        between = [Store(shim_root, settings.host)] if shim_root else []
+        by_root: dict[Path, Store] = {}
+        for store in (self.own, *between, self.site):
+            by_root.setdefault(store.root, store)
+        self.all = list(by_root.values())
+
+    def holding(self, installation: Installation) -> Store:
+        return next(store for store in self.all if store.root == installation.store_root)
+
+    def entries(self, tool: Tool, arch: Arch) -> Iterable[Installation]:
+        return (each for store in self.all for each in store.entries(tool, arch))
+
+    def installed(self, tool: Tool, arch: Arch) -> list[Installation]:
+        """Oldest first, and each version once."""
+        by_version: dict[Version, Installation] = {}
+        for each in self.entries(tool, arch):
+            if each.version not in by_version and each.is_usable:
+                by_version[each.version] = each
+        return [by_version[version] for version in sorted(by_version)]
+
+    def find(self, spec: Spec, arch: Arch) -> Installation | None:
+        """The newest match, and of equals the first store's."""
+        matches = [each for each in self.entries(spec.tool, arch) if spec.matches(each.version)]
+        matches.sort(key=lambda each: each.version, reverse=True)
+        return next((each for each in matches if each.is_usable), None)

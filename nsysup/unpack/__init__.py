@@ -1,0 +1,1 @@
+"""From a stream to a tree: one module a format, over one safe extractor."""

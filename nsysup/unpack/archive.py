@@ -1,0 +1,67 @@
+"""Tell an archive's format from its first bytes, and unpack it."""
+
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from nsysup.unpack import deb, makeself, tar, wheel
+from nsysup.unpack.compression import is_compressed
+from nsysup.unpack.errors import CutOff, WrongFile
+from nsysup.unpack.extractor import Extractor, Parts
+from nsysup.unpack.limits import MAX_HEADER_BYTES
+from nsysup.unpack.stream import Stream
+
+# The rest of the host folder stays: without its importer, nsys leaves a stream and no report.
+_GUI_ONLY = re.compile(r"libQt.*|libNvQtGui.*|libicu.*|nsys-ui.*|Mesa|Plugins|libexec|resources|translations")
+
+
+class Unpacked(NamedTuple):
+    folder: Path
+    is_installer: bool = False
+    md5_checked: bool = False
+    label: str = ""  # What the archive calls itself, which may hold its version.
+    checksums: dict[int, int] | None = None
+
+
+def is_gui_only(parts: Parts) -> bool:
+    return any(folder.startswith("host-linux") and _GUI_ONLY.fullmatch(name) for folder, name in pairwise(parts))
+
+
+def unpack(chunks: Iterable[bytes], folder: Path, *, cli_only: bool, check_md5: bool) -> Unpacked:
+    """Unpack into a folder that does not exist yet."""
+
+    def leave_out(parts: Parts) -> bool:
+        # A redist archive carries the whole release twice more in .packages/, as a .deb and an .rpm.
+        return ".packages" in parts or (cli_only and is_gui_only(parts))
+
+    def expect(size: int) -> None:
+        extractor.expect(size // 3 if cli_only else size)  # The GUI is under two thirds of a release.
+
+    stream = Stream(chunks)
+    head = stream.peek(4096)
+    extractor = Extractor(folder, leave_out)
+    unpacked = Unpacked(folder, checksums=extractor.checksums)
+    if makeself.is_makeself(head):
+        header = makeself.read_header(stream.peek(MAX_HEADER_BYTES))
+        expect(header.unpacked_size)
+        makeself.extract(stream, header, extractor, check_md5=check_md5)
+        md5_checked = check_md5 and bool(header.md5s)
+        unpacked = unpacked._replace(is_installer=True, md5_checked=md5_checked, label=header.label)
+    elif head.startswith(deb.MAGIC):
+        unpacked = unpacked._replace(label=deb.extract(stream, extractor, expect))
+    elif head.startswith(wheel.MAGIC):
+        wheel.extract(stream, extractor, folder.with_suffix(".zip"))
+    elif is_compressed(head) or tar.is_tar(head):
+        tar.extract(stream, extractor)
+    elif not head:
+        raise CutOff
+    elif re.match(rb"(\xef\xbb\xbf)?\s*<", head):
+        hint = "A proxy or a sign-in page probably answered in its place. Sign in, or check HTTPS_PROXY."
+        raise WrongFile("is an HTML page, not an archive", hint)
+    else:
+        hint = "nsysup reads NVIDIA's .run, .deb and .tar.xz files, and CUPTI wheels."
+        raise WrongFile("is not in a format that nsysup knows", hint)
+    extractor.finish()
+    return unpacked

@@ -1,0 +1,87 @@
+"""Recognise a compression by its first bytes, and undo it in bounded memory."""
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from nsysup.unpack.errors import BadArchive, CutOff, Damaged
+from nsysup.unpack.limits import MAX_DECODER_BYTES
+from nsysup.unpack.stream import Stream
+
+_OUTPUT_SIZE = 1 << 20
+_MAGIC_SIZE = 6
+
+# Each gives a decompressor with the standard library's interface, and the errors that it raises.
+# Imported on use, because a Python built from source often lacks one of these modules.
+_Decoder = tuple[Any, Any]
+
+
+def _gzip() -> _Decoder:
+    from isal import igzip_lib  # About twice as fast as zlib, and inflating bounds an install's speed.
+
+    return igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
+
+
+def _bzip2() -> _Decoder:
+    import bz2
+
+    return bz2.BZ2Decompressor(), OSError
+
+
+def _xz() -> _Decoder:
+    import lzma
+
+    return lzma.LZMADecompressor(memlimit=MAX_DECODER_BYTES), lzma.LZMAError
+
+
+def _zstd() -> _Decoder:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    return zstd.ZstdDecompressor(), zstd.ZstdError
+
+
+_DECODERS: dict[bytes, Callable[[], _Decoder]] = {
+    b"\x1f\x8b": _gzip,
+    b"BZh": _bzip2,
+    b"\xfd7zXZ\0": _xz,
+    b"\x28\xb5\x2f\xfd": _zstd,
+}
+
+
+def _decoder_for(head: bytes) -> Callable[[], _Decoder] | None:
+    return next((make for magic, make in _DECODERS.items() if head.startswith(magic)), None)
+
+
+def is_compressed(head: bytes) -> bool:
+    return _decoder_for(head) is not None
+
+
+def decompressed(stream: Stream) -> Iterator[bytes]:
+    """The stream's content, through any number of joined parts. Plain data passes as it is."""
+    make = _decoder_for(stream.peek(_MAGIC_SIZE))
+    if make is None:
+        yield from map(bytes, stream.rest())
+        return
+    while make is not None:
+        try:
+            decoder, failure = make()
+        except ImportError as error:
+            hint = "Install nsysup with a Python that has it, such as the system's."
+            raise BadArchive(f"needs the {error.name} module, which this Python lacks", hint) from error
+        pieces = stream.rest()
+        while not decoder.eof:
+            piece = next(pieces, None) if decoder.needs_input else b""
+            if piece is None:
+                raise CutOff
+            try:
+                output = decoder.decompress(piece, _OUTPUT_SIZE)
+            except failure as error:
+                raise Damaged(f"its compressed data is invalid ({error})") from error
+            yield output
+        stream.unread(decoder.unused_data)
+        make = _decoder_for(stream.peek(_MAGIC_SIZE))
+    for _ in stream.rest():  # Padding, but a checksum further up may cover it.
+        pass

@@ -1,0 +1,98 @@
+"""Tar streams. The standard library parses the headers; it never touches the disk."""
+
+import tarfile
+from collections.abc import Iterator
+from contextlib import closing
+from typing import IO, cast
+
+from nsysup.background import Background
+from nsysup.unpack.compression import decompressed
+from nsysup.unpack.errors import Damaged, Refused
+from nsysup.unpack.extractor import Extractor
+from nsysup.unpack.limits import MAX_HEADER_BYTES
+from nsysup.unpack.stream import Stream
+
+_END_BLOCK = bytes(tarfile.BLOCKSIZE)
+_MAX_PADDING = 64 << 20
+
+
+def is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
+def extract(packed: Stream, extractor: Extractor) -> None:
+    """Unpack a tar, compressed or not, and read `packed` to its end."""
+    with closing(Background(decompressed(packed))) as chunks:
+        stream = Stream(chunks)
+        try:
+            for member in members(stream):
+                _add(member, stream, extractor)
+        except Damaged:
+            _drain(stream)  # A checksum further up may have a better explanation.
+            raise
+        _drain(stream)
+
+
+def members(stream: Stream) -> Iterator[tarfile.TarInfo]:
+    """Each member, with the stream at the start of its content."""
+    headers = _HeaderReader(stream)
+    try:
+        archive = tarfile.TarFile(fileobj=cast(IO[bytes], headers))
+        while member := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]
+            if member.size < 0 or member.issparse():
+                raise Refused(f"its member {member.name[:200]!r} is sparse, or has an impossible size")
+            headers.budget = MAX_HEADER_BYTES
+            yield member
+    except (tarfile.TarError, ValueError, IndexError, RecursionError) as error:
+        raise Damaged(f"it holds no valid tar archive ({error})") from error
+    # tarfile takes a broken header for the end, which would install half a tree.
+    if headers.last_read != _END_BLOCK:
+        raise Damaged("a tar header is invalid")
+
+
+def _add(member: tarfile.TarInfo, stream: Stream, extractor: Extractor) -> None:
+    if member.isdir():
+        extractor.folder(member.name)
+    elif member.issym():
+        extractor.symlink(member.name, member.linkname)
+    elif member.islnk():
+        extractor.hard_link(member.name, member.linkname)
+    elif member.isreg():
+        extractor.file(member.name, member.size, stream.take(member.size), member.mode, member.mtime)
+    elif member.size > MAX_HEADER_BYTES:
+        raise Refused(f"its member {member.name[:200]!r} is of an unknown type")
+    else:
+        extractor.ignore(member.name)
+
+
+def _drain(stream: Stream) -> None:
+    """Read on, since the compression's own check comes last."""
+    end = stream.position
+    for _ in stream.rest():
+        if stream.position - end > _MAX_PADDING:
+            raise Damaged("much data follows the end of its tar archive")
+
+
+class _HeaderReader:
+    """The little of a file that tarfile needs, with a bound on how much it may call a header."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self.budget = MAX_HEADER_BYTES
+        self.last_read = b""
+
+    def read(self, size: int) -> bytes:
+        self.budget -= abs(size)
+        if self.budget < 0:
+            raise Refused(f"a tar header is larger than {MAX_HEADER_BYTES >> 20} MiB")
+        self.last_read = self._stream.read(size)
+        return self.last_read
+
+    def tell(self) -> int:
+        return self._stream.position
+
+    def seek(self, position: int) -> None:
+        if position < self._stream.position:
+            raise Damaged("a tar header points backwards")
+        self._stream.skip(position - self._stream.position)

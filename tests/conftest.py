@@ -1,0 +1,32 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.sandbox import Sandbox  # noqa: E402
+from tests.support.server import Server  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def server(tmp_path):
+    (tmp_path / "mirror").mkdir()
+    with Server(tmp_path / "mirror") as running:
+        yield running
+
+
+@pytest.fixture
+def box(tmp_path, server):
+    return Sandbox(tmp_path, server)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("NSYSUP_TEST_NO_SKIP"):
+        report.outcome, report.longrepr = "failed", f"a skip is a failure here: {report.longrepr}"
+    return report

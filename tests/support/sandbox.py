@@ -1,0 +1,143 @@
+"""A user with an empty home, an empty environment and a loopback mirror."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from nsysup import settings
+from nsysup.platforms import X86_64
+from tests.support import archives
+
+FLAT = "devtools/nsight-systems"
+# Versions that NVIDIA never made, so that no real checksum applies.
+A, B, C = "2031.1.1.10", "2031.1.10.5", "2032.2.1.7"
+BUILD = "1234567"
+
+
+def need(*programs):
+    """The first program's path. Skips the test if any is missing."""
+    found = [shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") for name in programs]
+    if not all(found):
+        pytest.skip(f"needs {' and '.join(programs)}")
+    return found[0]
+
+
+def namespace(*flags):
+    """The prefix that runs a command in new namespaces, which need no root."""
+    prefix = [need("unshare"), *flags]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("needs user namespaces")
+    return prefix
+
+
+def without_privilege():
+    """The prefix under which file modes bind even root."""
+    return namespace("-U") if os.geteuid() == 0 else []
+
+
+class Sandbox:
+    def __init__(self, folder, server, program=None):
+        self.folder, self.server = folder, server
+        self.home, self.root, self.site, self.cwd, self.bin = (
+            folder / name for name in ("home", "store", "site", "work", "bin")
+        )
+        for each in (self.home, self.cwd, self.bin):
+            each.mkdir()
+        self.cache = self.home / ".cache/nsysup"
+        self.program = program or Path(sys.executable).with_name("nsysup")
+        (self.bin / "nsysup").symlink_to(self.program)
+        self.env = {
+            "HOME": str(self.home),
+            "PATH": f"{self.root}/shims:{self.bin}:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "NSYSUP_ROOT": str(self.root),
+            "NSYSUP_SITE_ROOT": str(self.site),
+            "NSYSUP_MIRROR": server.url,
+        }
+
+    def environ(self, **changes):
+        return {name: str(value) for name, value in (self.env | changes).items() if value is not None}
+
+    def settings(self, **changes):
+        return settings.load(self.environ(**changes), self.cwd, X86_64)
+
+    def call(self, *argv, status=0, stdin=b"", cwd=None, user=None, timeout=300, **env):
+        """Run anything. Output goes through files, since nsys's agent would hold a pipe open."""
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            done = subprocess.run(
+                [str(word) for word in argv],
+                input=stdin,
+                stdout=out,
+                stderr=err,
+                env=self.environ(**env),
+                cwd=cwd or self.cwd,
+                timeout=timeout,
+                **({"user": user, "group": user, "extra_groups": []} if user else {}),
+            )
+            out.seek(0), err.seek(0)
+            done.stdout, done.stderr = out.read().decode(errors="replace"), err.read().decode(errors="replace")
+        assert "Traceback" not in done.stderr, done.stderr
+        assert status is None or done.returncode == status, f"{argv}\n{done.stdout}{done.stderr}"
+        return done
+
+    def run(self, *words, prefix=(), **options):
+        return self.call(*prefix, self.program, *words, **options)
+
+    def start(self, *words, umask=-1, user=None, **env):
+        return subprocess.Popen(
+            [self.program, *map(str, words)],
+            env=self.environ(**env),
+            cwd=self.cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            umask=umask,
+            **({"user": user, "group": user, "extra_groups": []} if user else {}),
+        )
+
+    def json(self, command, *words, **options):
+        return json.loads(self.run(command, "--json", *words, **options).stdout)
+
+    def fails(self, *words, status=1, **options):
+        """The message of a command that must fail with a next step, and print no result."""
+        done = self.run(*words, status=status, **options)
+        assert done.stdout == "" and "error: " in done.stderr and "hint: " in done.stderr, done
+        return done.stderr
+
+    def nsys_version(self, **options):
+        return self.call("/bin/sh", "-c", "nsys --version", **options).stdout.split()[-1].partition("-")[0]
+
+    def installed(self):
+        return [row["version"] for row in self.json("list")]
+
+    def publish(self, version, data=None, arch=X86_64, **options):
+        """Put a .run on the mirror, and give the SPEC that names it."""
+        name = f"{FLAT}/{arch.installer_prefix}-{version}-{BUILD}.run"
+        self.server.put(name, archives.run_file(version, arch, **options) if data is None else data)
+        return f"{version}-{BUILD}"
+
+    def install(self, *versions, arch=X86_64, cuda="13.0", **env):
+        specs = [self.publish(version, arch=arch, cuda=cuda) for version in versions]
+        return self.run("install", *specs, "--arch", arch, **env)
+
+    def install_cupti(self, version, arch=X86_64, **env):
+        file = self.folder / "cupti.tar.xz"
+        file.write_bytes(archives.cupti_redist(version, arch))
+        return self.run("install", "--from", file, "--arch", arch, **env)
+
+    def script(self, name, text):
+        """Put a shell script on PATH."""
+        return archives.write_tree(self.bin, {name: f"#!/bin/sh\n{text}\n".encode()}) / name
+
+    def tree(self, version):
+        return self.root / "nsys" / f"{version}-{BUILD}"
+
+    def litter(self):
+        return [*self.root.glob(".nsysup/staging/*"), *self.cache.glob("downloads/*.part")]
