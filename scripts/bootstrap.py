@@ -14,7 +14,8 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 
 
 def _works(*argv: object) -> bool:
-    return subprocess.run([str(word) for word in argv], capture_output=True, check=False).returncode == 0
+    words = [str(word) for word in argv]
+    return os.path.exists(words[0]) and subprocess.run(words, capture_output=True, check=False).returncode == 0
 
 
 def make_environment(folder: Path, *requirement: str) -> Path:

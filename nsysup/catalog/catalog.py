@@ -61,9 +61,10 @@ class Catalog:
         ]
         if exact := [cuda for other, cuda in measured if other == version]:
             return max(exact), False
-        # What an earlier series knew, a later one knows. A series' own patches prove nothing:
+        # What an earlier series knew, a later one knows. So does a later build of one patch, but no more:
         # the toolkit's 2025.6.3 knows CUDA 13.2, and the standalone 2025.6.1 only 13.1.
-        return max((cuda for other, cuda in measured if other[:2] < version[:2]), default=None), True
+        earlier = (cuda for other, cuda in measured if other[:2] < version[:2] or version[:3] <= other <= version)
+        return max(earlier, default=None), True
 
     def with_cuda_levels(self) -> "Catalog":
         def levelled(release: Release) -> Release:

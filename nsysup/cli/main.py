@@ -17,6 +17,7 @@ COMMANDS = {
     "list": ("list", "list_versions"),
     "use": ("use", "use"),
     "which": ("which", "which"),
+    "doctor": ("doctor", "doctor"),
     "exec": ("exec", "execute"),
     "env": ("env", "env"),
     "init": ("init", "init"),

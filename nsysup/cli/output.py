@@ -14,14 +14,17 @@ _PLAIN_PROGRESS_FROM = 50 << 20
 
 
 def styled(text: str, **style: Any) -> str:
-    """click takes the colour out again where the stream is no terminal."""
+    """The colour is taken out again where the stream is no terminal."""
     return text if os.environ.get("NO_COLOR") else click.style(text, **style)
 
 
 def result(text: str) -> None:
     """Print data. Paths need not be UTF-8, and must come out as they went in."""
+    if "\x1b" in text and not sys.stdout.isatty():
+        text = click.unstyle(text)
     sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "surrogateescape") + b"\n")
+    is_utf8 = sys.stdout.encoding.lower() in ("utf-8", "utf8")
+    sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "surrogateescape" if is_utf8 else "replace") + b"\n")
     sys.stdout.buffer.flush()
 
 

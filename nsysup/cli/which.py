@@ -13,17 +13,21 @@ from nsysup.errors import NsysupError
 from nsysup.files import names_in
 from nsysup.operations.choose import choose
 from nsysup.platforms import CUPTI, CUPTI_PATH_VARIABLE, NSYS, Arch
-from nsysup.versions import parse_spec
+from nsysup.versions import dotted, parse_spec
 
 
 @click.command()
 @click.argument("name", default="nsys", metavar="[nsys|nsys-ui|cupti|SPEC]")
+@click.option("--all", "show_all", is_flag=True, help="List every nsys on this machine, and mark the one that wins.")
 @arch_option
 @json_option
-def which(name: str, arch: Arch | None, as_json: bool) -> None:
+def which(name: str, show_all: bool, arch: Arch | None, as_json: bool) -> None:
     """Print the real file that typing `nsys` would run."""
     session = start()
     arch = arch or session.settings.host
+    if show_all:
+        _list_all(session, as_json)
+        return
     if name in nsys_tree.PROGRAMS:
         path = _program(name, arch, session)
     elif name == CUPTI.name:
@@ -34,6 +38,30 @@ def which(name: str, arch: Arch | None, as_json: bool) -> None:
         output.as_json({"path": path.resolve()})
     else:
         output.result(str(path.resolve()))
+
+
+def _list_all(session: Session, as_json: bool) -> None:
+    from nsysup.doctor.facts import Facts
+
+    facts = Facts(session.settings, session.stores)
+    copies = [(copy, copy == facts.winner, dotted(copy.version) if copy.version else None) for copy in facts.copies]
+    if facts.nsys.error:
+        output.warn(facts.nsys.error.message, facts.nsys.error.hint)
+    if as_json:
+        output.as_json(
+            [
+                {"path": copy.path, "version": version, "origin": copy.origin, "wins": wins, "works": copy.works}
+                for copy, wins, version in copies
+            ]
+        )
+    elif copies:
+        rows = [
+            ["*" if wins else " ", version or "?", copy.origin, str(copy.path), "" if copy.works else "(does not run)"]
+            for copy, wins, version in copies
+        ]
+        output.result(output.table(rows))
+    else:
+        output.note("There is no nsys on this machine. Try `nsysup install auto`.")
 
 
 def _program(program: str, arch: Arch, session: Session) -> Path:

@@ -1,14 +1,13 @@
 """Adopt an nsys or CUPTI that is already on the machine. The original is neither copied nor changed."""
 
 import os
-import re
-import sys
 from pathlib import Path
 
-from nsysup import elf, nsys_tree, process
+from nsysup import elf, nsys_tree
 from nsysup.activation.shims import is_shim
 from nsysup.errors import NsysupError
-from nsysup.files import make_folder, names_in, text_of
+from nsysup.files import make_folder, names_in
+from nsysup.machine import cupti
 from nsysup.operations import upkeep
 from nsysup.operations.publish import publish
 from nsysup.platforms import ARCHES, CUPTI, NSYS, Arch
@@ -16,16 +15,7 @@ from nsysup.settings import Settings
 from nsysup.store import receipt, staging
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
-from nsysup.versions import Spec, Version, dotted, numbers
-
-_ASK_CUPTI = """
-import ctypes, sys
-number = ctypes.c_uint()
-ctypes.CDLL(sys.argv[1]).cuptiGetVersion(ctypes.byref(number))
-print(number.value)
-"""
-# cuptiGetVersion's answers under CUDA 12, whose library names give no minor number.
-_CUDA_12_MINOR = {19: 0, 20: 2, 21: 3, 22: 4, 23: 5, 24: 6, 26: 8, 27: 9, 28: 9}
+from nsysup.versions import Spec, Version, dotted
 
 
 def link(
@@ -42,7 +32,7 @@ def link(
     built_for = elf.arch_for(elf.machine_of(binary)) or arch or settings.host
     if arch and built_for is not arch:
         raise NsysupError(f"{binary} is built for {built_for}, not {arch}", "Leave --arch out.")
-    spec = _nsys_spec(binary, built_for, settings) if nsys else _cupti_spec(binary, settings)
+    spec = _nsys_spec(binary, built_for, settings) if nsys else Spec(CUPTI, cupti.version_of(binary, settings) or ())
     if name:
         spec = name._replace(tool=NSYS if nsys else CUPTI)
     if not spec.prefix:
@@ -89,27 +79,6 @@ def _nsys_spec(nsys: Path, arch: Arch, settings: Settings) -> Spec:
         hint = "Link a whole, working install; `nsysup which --all` lists them."
         raise NsysupError(f"{nsys} is not a working nsys: {answer.complaint}", hint)
     return Spec(NSYS, *found)
-
-
-def _cupti_spec(library: Path, settings: Settings) -> Spec:
-    """From the records of whatever installed it (redist, pip, conda, the toolkit), else from the library."""
-    for folder in library.parents[:5]:
-        names = [folder.name, *names_in(folder / "conda-meta")]
-        is_wheel = library.relative_to(folder).parts[0] == "nvidia"
-        for entry in names_in(folder) if is_wheel else ():
-            if str(library.relative_to(folder)) in text_of(folder / entry / "RECORD"):
-                names.append(entry)
-        records = "\n".join(names) + "\n" + text_of(folder / "version.json")
-        pattern = r'cuda[-_]cupti(?:[\w-]*?-|"[^}]*?"version"\s*:\s*")([0-9]{2}\.[0-9]+\.[0-9]+)'
-        if match := re.search(pattern, records):
-            return Spec(CUPTI, numbers(match[1]))
-    if match := re.fullmatch(r"libcupti(?:-sbsa)?\.so\.([0-9]{2}\.[0-9]+(?:\.[0-9]+)?)", library.name):
-        return Spec(CUPTI, numbers(match[1]))
-    answer = process.run([sys.executable, "-I", "-c", _ASK_CUPTI, library], settings.environ, timeout=20)
-    number = int(answer.stdout) if answer.stdout.strip().isdecimal() else 0
-    if number >= 130000:
-        return Spec(CUPTI, (number // 10000, number // 100 % 100))
-    return Spec(CUPTI, (12, _CUDA_12_MINOR[number]) if number in _CUDA_12_MINOR else ())
 
 
 def _lay_out_nsys(tree: Path, nsys: Path) -> None:

@@ -83,38 +83,38 @@ class Store:
         finally:
             draft.unlink(missing_ok=True)
 
-    def update_short_names(self, tool: Tool, arch: Arch) -> None:
-        """Point each short name at the newest match. Nothing that we did not make is touched."""
+    def stale_short_names(self, tool: Tool, arch: Arch) -> dict[str, str | None]:
+        """The links to set, or with None to remove. What we did not make is never among them."""
         folder = self.folder(tool, arch)
-        # Another process may publish meanwhile, so go on until the links match what is there.
-        for _ in range(5):
-            wanted = {}
-            for each in sorted(self.entries(tool, arch), key=lambda each: each.version):
-                for length in range(1, len(each.version) + 1) if each.is_usable else ():
-                    wanted[dotted(each.version[:length])] = each.path.name
-            names = {*wanted, *names_in(folder)}
-            changed = [name for name in names if self._point(folder / name, wanted.get(name))]
-            if not changed:
-                return
+        wanted: dict[str, str | None] = dict.fromkeys(names_in(folder))
+        for each in sorted(self.entries(tool, arch), key=lambda each: each.version):
+            for length in range(1, len(each.version) + 1) if each.is_usable else ():
+                wanted[dotted(each.version[:length])] = each.path.name
 
-    def _point(self, link: Path, target: str | None) -> bool:
-        """Set or remove one short name, and say whether that changed anything."""
-        try:
-            current = os.readlink(link) if os.path.lexists(link) else None
-            if target in (current, link.name) or (current and not is_short_name(link.name, current)):
-                return False
-            if target is None:
-                link.unlink()
-            else:
+        def is_stale(name: str, target: str | None) -> bool:
+            try:
+                current = os.readlink(folder / name)
+            except OSError as error:  # Absent, or a real folder.
+                return isinstance(error, FileNotFoundError) and target is not None
+            return current != target and is_short_name(name, current)
+
+        return {name: target for name, target in wanted.items() if is_stale(name, target)}
+
+    def update_short_names(self, tool: Tool, arch: Arch) -> None:
+        """Point each short name at the newest match."""
+        # Another process may publish meanwhile, so look again until the links match what is there.
+        for _ in range(3):
+            for name, target in self.stale_short_names(tool, arch).items():
+                link = self.folder(tool, arch) / name
                 draft = temporary_name(link, self.staging)
-                draft.symlink_to(target)
-                try:
-                    draft.replace(link)
-                finally:
-                    draft.unlink(missing_ok=True)
-        except OSError:  # A real folder, or another user's link in a sticky store. No shim needs it.
-            return False
-        return True
+                with suppress(OSError):  # Another user's link, in a sticky store. No shim needs it.
+                    if target is None:
+                        link.unlink()
+                    else:
+                        draft.symlink_to(target)
+                        draft.replace(link)
+                with suppress(OSError):
+                    draft.unlink()
 
 
 def is_short_name(name: str, target: str) -> bool:

@@ -111,6 +111,13 @@ class Sandbox:
         assert done.stdout == "" and "error: " in done.stderr and "hint: " in done.stderr, done
         return done.stderr
 
+    def doctor(self, *words, **options):
+        """Findings by id, less those about the CPU sampling of the machine that runs the tests."""
+        done = self.run("doctor", "--json", *words, status=None, **options)
+        findings = json.loads(done.stdout)["findings"]
+        assert done.returncode == any(each["severity"] == "error" for each in findings)
+        return {each["id"]: each for each in findings if each["id"] != "perf-restricted"}
+
     def nsys_version(self, **options):
         return self.call("/bin/sh", "-c", "nsys --version", **options).stdout.split()[-1].partition("-")[0]
 

@@ -1,0 +1,1 @@
+"""From facts, logs and reports to findings, with their fixes as data."""

@@ -1,0 +1,73 @@
+"""What doctor reports, and the repairs that `--fix` may make."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nsysup.catalog.suitability import Hardware
+from nsysup.versions import Spec
+
+ERROR, WARNING, INFO = SEVERITIES = ("error", "warning", "info")
+MACHINE, LOG, REPORT = "machine", "log", "report"
+
+
+class Obtain(NamedTuple):
+    """Install the release that suits this hardware, and select it."""
+
+    spec: Spec
+    hardware: Hardware
+
+
+class Select(NamedTuple):
+    spec: Spec
+    link_first: Path | None = None
+
+
+class PipUninstall(NamedTuple):
+    argv: tuple[str, ...]
+
+
+class MendStore(NamedTuple):
+    root: Path
+
+
+Repair = Obtain | Select | PipUninstall | MendStore
+
+
+class Remedy(NamedTuple):
+    """Lines to paste into a shell, where advice is a `#` comment, and the same as data."""
+
+    lines: Sequence[str] = ()
+    repairs: Sequence[Repair] = ()
+
+    def then(self, *others: "Remedy") -> "Remedy":
+        parts = (self, *others)
+        lines = dict.fromkeys(line for part in parts for line in part.lines)
+        return Remedy(list(lines), [repair for part in parts for repair in part.repairs])
+
+
+class Finding(NamedTuple):
+    id: str
+    severity: str
+    summary: str
+    evidence: Sequence[str] = ()
+    remedy: Remedy = Remedy()
+    source: str = MACHINE
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            "id": self.id,
+            "severity": self.severity,
+            "source": self.source,
+            "summary": self.summary,
+            "evidence": list(self.evidence),
+            "fix": list(self.remedy.lines),
+        }
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def has_error(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == ERROR for finding in findings)

@@ -1,0 +1,132 @@
+"""Fixes that depend on the machine: which release to get, and how to make it the one that runs."""
+
+import shlex
+from typing import NamedTuple
+
+from nsysup import manifest
+from nsysup.activation import advice
+from nsysup.activation.selection import LOCAL, NOTHING, SHELL
+from nsysup.catalog.suitability import NEEDS_TURING_FROM, Hardware, best, objections
+from nsysup.doctor.facts import Choice, Facts
+from nsysup.doctor.finding import Obtain, PipUninstall, Remedy, Select
+from nsysup.machine import packages
+from nsysup.machine.discovery import OURS, Copy
+from nsysup.nsys_tree import find_importer
+from nsysup.platforms import CUPTI, NSYS
+from nsysup.versions import AUTO, LATEST, Spec, Version, dotted
+
+_VOLTA = (7, 0)
+_LIBRARY_PACKAGES = {
+    "libdw": ("libdw1", "elfutils-libs"),
+    "libelf": ("libelf1", "elfutils-libelf"),
+    "libssh": ("libssh-4", "libssh"),
+    "libpfm": ("libpfm4", "libpfm"),
+    "libglib-2": ("libglib2.0-0", "glib2"),
+}
+
+
+class Need(NamedTuple):
+    """What another nsys must offer, beyond suiting the machine."""
+
+    cuda: Version | None = None
+    version: Version = ()
+
+
+def standard(finding_id: str, facts: Facts, need: Need | None = None) -> Remedy:
+    """The fix that manifests/signatures.json gives for this kind of fault."""
+    return expand(manifest.load("signatures")["faults"][finding_id]["fix"], facts, need)
+
+
+def expand(lines: list[str], facts: Facts, need: Need | None = None) -> Remedy:
+    def part(line: str) -> Remedy:
+        if line == "{another nsys}":
+            return another_nsys(facts, need or Need())
+        return fitting_cupti(facts) if line == "{fitting cupti}" else Remedy([line])
+
+    return Remedy().then(*map(part, lines))
+
+
+def another_nsys(facts: Facts, need: Need) -> Remedy:
+    """One that is on the machine already if it suits, and else the release to install."""
+    hardware = facts.hardware._replace(cuda=max(filter(None, (facts.hardware.cuda, need.cuda)), default=None))
+    copies = [copy for copy in facts.copies if copy != facts.winner] if facts.about_this_machine else []
+    at_hand = [copy for copy in copies if _serves(copy, facts, hardware, need)]
+    if copy := max(at_hand, key=lambda copy: (copy.origin == OURS, copy.version), default=None):
+        return switch_to(copy, facts)
+    releases = facts.catalog.matching(Spec(NSYS), facts.settings.host)
+    release = best([each for each in releases if each.version >= need.version], hardware)
+    if release is None:
+        return Remedy(["# No known release suits this machine and this need. Try:", "nsysup refresh"])
+    remedy = _install(release.spec, hardware, facts)
+    fallback = best(releases, Hardware(hardware.cuda, _VOLTA))
+    if not hardware.compute_capability and release.version >= NEEDS_TURING_FROM[NSYS] and fallback:
+        return remedy.then(Remedy([f"# On a V100 or an older GPU, take {fallback.spec} instead."]))
+    return remedy
+
+
+def switch_to(copy: Copy, facts: Facts) -> Remedy:
+    spec = Spec(NSYS, copy.version or ())
+    if copy.origin == OURS:
+        return Remedy(_use(spec, facts), [Select(spec)])
+    binary = facts.binary_of(copy)
+    return Remedy([f"nsysup link {shlex.quote(str(binary))}", *_use(spec, facts)], [Select(spec, binary)])
+
+
+def fitting_cupti(facts: Facts) -> Remedy:
+    release = best(facts.catalog.matching(Spec(CUPTI), facts.settings.host), facts.hardware)
+    if release is None or not facts.hardware.cuda:
+        return Remedy(["# On the machine with the GPU:", "nsysup install cupti@auto", "nsysup use cupti@auto"])
+    return _install(release.spec, facts.hardware, facts)
+
+
+def meet_selection(choice: Choice, facts: Facts) -> Remedy:
+    """For a selection that cannot be met. With no scope, the pin itself was unreadable."""
+    spec = choice.selection.spec
+    if choice.selection.scope == NOTHING:
+        return Remedy([f"# {choice.error and choice.error.hint}"])
+    return Remedy([f"nsysup install {spec}"], [Obtain(spec, facts.hardware)])
+
+
+def shims_first(facts: Facts) -> Remedy:
+    return Remedy([] if facts.through_shim else [advice.path_fix(facts.settings, facts.stores)])
+
+
+def pip_uninstall(package: packages.Package, facts: Facts) -> Remedy:
+    """Both stale packages at once, since one pulls the other back in."""
+    stale = (packages.NSYS_CLI, packages.DLPROF)
+    present = {each.name for each in facts.packages if each.site == package.site}
+    argv = packages.uninstall_command(package, [name for name in stale if name in present], facts.settings)
+    return Remedy([shlex.join(argv), "hash -r"], [PipUninstall(tuple(argv))])
+
+
+def install_library(library: str | None) -> Remedy:
+    names = _LIBRARY_PACKAGES.get((library or "").partition(".")[0])
+    if names is None:
+        return Remedy([f"# Install the package that provides {library}."] if library else [])
+    return Remedy([f"sudo apt-get install {names[0]}  # or: sudo dnf install {names[1]}"])
+
+
+def _serves(copy: Copy, facts: Facts, hardware: Hardware, need: Need) -> bool:
+    if not (copy.version and copy.works and copy.version >= need.version) or copy.package:
+        return False
+    cuda = facts.cuda_of(copy)
+    is_whole = copy.origin == OURS or find_importer(facts.binary_of(copy))
+    return bool(cuda and is_whole and not objections(NSYS, copy.version, cuda, hardware))
+
+
+def _install(spec: Spec, hardware: Hardware, facts: Facts) -> Remedy:
+    # A keyword, so that a repair can fall back on whatever a mirror has that suits.
+    repair = Obtain(Spec(spec.tool, keyword=AUTO if hardware.cuda else LATEST), hardware)
+    return Remedy([f"nsysup install {spec}", *_use(spec, facts)], [repair])
+
+
+def _use(spec: Spec, facts: Facts) -> list[str]:
+    if not facts.about_this_machine:
+        return [f"nsysup use {spec}"]
+    scope = facts.choice(spec.tool).selection.scope
+    lines = [f"unset {spec.tool.variable}"] if scope == SHELL else []
+    return [*lines, f"nsysup use {spec}{' --local' if scope == LOCAL else ''}", *shims_first(facts).lines]
+
+
+def describe(copy: Copy) -> str:
+    return f"nsys {dotted(copy.version) if copy.version else 'of unknown version'} ({copy.origin}) at {copy.path}"

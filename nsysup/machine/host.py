@@ -1,0 +1,65 @@
+"""The operating system around the GPU: container, WSL, privileges and processes."""
+
+import os
+import re
+from typing import NamedTuple
+
+from nsysup.files import names_in, text_of
+from nsysup.settings import Settings
+
+_CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
+
+
+class Host(NamedTuple):
+    container: str | None
+    is_wsl: bool
+    is_admin: bool
+    may_monitor: bool
+    has_seccomp: bool
+    perf_paranoid: int | None
+    counters_need_admin: bool
+
+
+class Process(NamedTuple):
+    pid: int
+    name: str
+
+
+def inspect(settings: Settings) -> Host:
+    status = text_of("/proc/self/status")
+    capabilities = int(_field(status, "CapEff") or "0", 16)
+    paranoid = text_of("/proc/sys/kernel/perf_event_paranoid").strip()
+    return Host(
+        container=_container(settings),
+        is_wsl="microsoft" in os.uname().release.lower() or "WSL_DISTRO_NAME" in settings.environ,
+        is_admin=bool(capabilities >> _CAP_SYS_ADMIN & 1),
+        may_monitor=bool(capabilities >> _CAP_SYS_ADMIN & 1 or capabilities >> _CAP_PERFMON & 1),
+        has_seccomp=_field(status, "Seccomp") == "2",
+        perf_paranoid=int(paranoid) if re.fullmatch(r"-?[0-9]+", paranoid) else None,
+        counters_need_admin=_field(text_of("/proc/driver/nvidia/params"), "RmProfilingAdminOnly") == "1",
+    )
+
+
+def processes() -> list[Process]:
+    return [Process(pid, name_of(pid)) for pid in sorted(int(name) for name in names_in("/proc") if name.isdigit())]
+
+
+def name_of(pid: int) -> str:
+    """The program's name alone, as the kernel keeps it (15 letters). Arguments may hold secrets."""
+    return text_of(f"/proc/{pid}/comm", 64).strip()
+
+
+def _field(text: str, name: str) -> str | None:
+    match = re.search(rf"^{name}:\s*(\S+)", text, re.MULTILINE)
+    return match[1] if match else None
+
+
+def _container(settings: Settings) -> str | None:
+    signs = {
+        "Kubernetes": "KUBERNETES_SERVICE_HOST" in settings.environ,
+        "Apptainer": os.path.exists("/.singularity.d"),
+        "enroot": "ENROOT_PID" in settings.environ,
+        "Podman": os.path.exists("/run/.containerenv"),
+        "Docker": os.path.exists("/.dockerenv"),
+    }
+    return next((name for name, is_seen in signs.items() if is_seen), None)

@@ -1,0 +1,50 @@
+"""A short real capture, to see what no check from the outside can."""
+
+import sys
+from collections.abc import Set
+from pathlib import Path
+
+from nsysup import process
+from nsysup.doctor import check_report, diagnose
+from nsysup.doctor.facts import Facts
+from nsysup.doctor.finding import ERROR, Finding, Remedy, has_error
+from nsysup.reports import header
+from nsysup.reports.export import scratch_folder
+
+_TIMEOUT = 25
+_LAUNCHED = "nsysup probe: launched a kernel"
+
+
+def probe(facts: Facts, known: Set[str]) -> tuple[str, list[Finding]]:
+    """Gives a line on how it went, and what it found."""
+    if not (facts.active and facts.active.works):
+        return "not run, since no nsys starts", []
+    trace = "cuda,osrt" if facts.driver.is_present else "osrt"
+    program = Path(__file__).with_name("probe_program.py")
+    with scratch_folder(facts.settings) as scratch:
+        argv: list[str | Path] = [facts.on_path[0], "profile", f"--trace={trace}", "--force-overwrite=true"]
+        argv += [f"--output={str(scratch).replace('%', '%%')}/probe", sys.executable, "-I", "-S", program, _LAUNCHED]
+        for _ in range(2):  # nsys 2022.4 now and then hangs at its start.
+            result = process.run(
+                argv, facts.settings.environ, timeout=_TIMEOUT, cwd=facts.settings.cwd, reap_daemons=True
+            )
+            if result.status is not None:
+                break
+        findings = diagnose.check_text("the probe's output", result.output, facts, known)
+        reports = [*scratch.glob("probe.nsys-rep"), *scratch.glob("probe.qdrep")]
+        found = header.read(reports[0]) if reports else None
+        if found is None:
+            fix = Remedy(["nsys profile --trace=osrt sleep 1  # shows nsys's whole output"])
+            unexplained = Finding("no-report", ERROR, "the probe made no report", [f"nsys: {result.complaint}"], fix)
+            return "failed: no report", findings if has_error(findings) else [*findings, unexplained]
+        examined = check_report.examine(found._replace(label="the probe's report"), facts, known)
+    if _LAUNCHED not in result.output:
+        # With no GPU to launch on, CUDA's failures in the report are no news.
+        why = "a CUDA call found no usable GPU" if facts.driver.is_present else "there is no driver to trace"
+        kept = ("nsys-too-old", "cupti-missing", "report-incomplete", "report-version")
+        return f"made a report; {why}", findings + [each for each in examined.findings if each.id in kept]
+    outcome = (
+        "made a report with its CUDA kernel" if examined.kernel_count else "failed: its CUDA kernel was not recorded"
+    )
+    lost = [each._replace(severity=ERROR) if each.id == "no-cuda-data" else each for each in examined.findings]
+    return outcome, findings + lost

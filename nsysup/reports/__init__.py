@@ -1,0 +1,1 @@
+"""Reading what nsys wrote: headers, exports and summaries."""

@@ -1,0 +1,71 @@
+"""An nsys SQLite export, read-only. Tables come and go between versions, and an empty one is left out."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from nsysup.errors import NsysupError
+
+KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL"
+GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
+_WARNING = 2
+
+
+class BadExport(NsysupError):
+    pass
+
+
+class Export:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+
+    def has(self, table: str) -> bool:
+        return table in self._tables
+
+    def rows(self, table: str, query: str, *parameters: object) -> Iterator[Any]:
+        """The query's rows, or none if the table that it needs is absent."""
+        return self._connection.execute(query, parameters) if self.has(table) else iter(())
+
+    def count(self, table: str) -> int:
+        return int(next(self.rows(table, f"SELECT count(*) FROM {table}"), (0,))[0])
+
+    @property
+    def exporter(self) -> str | None:
+        table = "META_DATA_EXPORT" if self.has("META_DATA_EXPORT") else "EXPORT_META_DATA"
+        query = f"SELECT value FROM {table} WHERE name = 'EXPORT_PRODUCT_VERSION'"
+        return next((str(value) for (value,) in self.rows(table, query)), None)
+
+    @property
+    def warnings(self) -> list[str] | None:
+        """What nsys buried in the report. None if this export leaves that out."""
+        query = "SELECT DISTINCT text FROM DIAGNOSTIC_EVENT WHERE severity IN (?, ?)"
+        rows = self.rows("DIAGNOSTIC_EVENT", query, _WARNING, _WARNING + 1)
+        return [" ".join(str(text).split()) for (text,) in rows] if self.has("DIAGNOSTIC_EVENT") else None
+
+    @property
+    def traced_cuda(self) -> bool | None:
+        """Whether the capture asked for CUDA. None if the export does not say."""
+        query = "SELECT value FROM META_DATA_CAPTURE WHERE name = 'CAPTURE_EVENT_TYPE'"
+        if self.has("META_DATA_CAPTURE"):
+            return any("cuda" in str(value).lower() for (value,) in self.rows("META_DATA_CAPTURE", query))
+        return any("CUDA" in warning for warning in self.warnings or ()) or None
+
+
+@contextmanager
+def opened(path: Path, shown_as: Path) -> Iterator[Export]:
+    hint = "Export the report again, or pass the .nsys-rep itself."
+    try:
+        # `immutable` needs no lock and no journal, so it works in a read-only folder.
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
+            connection.text_factory = lambda data: data.decode(errors="replace")
+            export = Export(connection)
+            if not any(map(export.has, ("StringIds", "ANALYSIS_DETAILS", KERNELS))):
+                raise NsysupError(f"{shown_as} is a SQLite file, but not an nsys export", hint)
+            yield export
+    except sqlite3.Error as error:
+        if "full" in str(error):
+            raise NsysupError(f"no room to sort {shown_as}", "Point TMPDIR at a larger disk.") from error
+        raise BadExport(f"{shown_as} cannot be read: {error}", hint) from error

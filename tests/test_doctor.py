@@ -1,0 +1,336 @@
+"""doctor on stand-ins. tests/real/test_doctor.py has the machines that are broken for real."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from nsysup import manifest
+from nsysup.doctor import diagnose
+from nsysup.doctor.facts import Facts
+from nsysup.doctor.finding import Finding
+from nsysup.machine.driver import module_version
+from nsysup.platforms import SBSA
+from nsysup.store.store import Stores
+from tests.support import archives
+from tests.support.exports import NO_EVENTS, TOO_OLD, write_export
+from tests.support.sandbox import A, B, C, namespace, without_privilege
+from tests.test_store import snapshot
+
+H100, V100 = "NVIDIA H100, 580.65.06, 9.0", "Tesla V100-PCIE-32GB, 570.86.10, 7.0"
+END = b"U3w[END]"
+
+
+def gpu(box, line):
+    box.script("nvidia-smi", f"echo '{line}'")
+
+
+def foreign_nsys(box, name, version=A, cuda="13.0", **extra):
+    """An nsys that nsysup did not install, put last on PATH."""
+    tree = archives.write_tree(box.folder / name, archives.nsys_tree(version, cuda=cuda, **extra))
+    box.env["PATH"] += f":{tree}/bin"
+    return tree
+
+
+def only(findings, finding_id, severity):
+    assert [(each["id"], each["severity"]) for each in findings.values()] == [(finding_id, severity)]
+    return findings[finding_id]
+
+
+def test_a_healthy_machine(box):
+    box.install(A), gpu(box, H100)
+    before = snapshot(box.folder)
+    lines = box.run("doctor", SECRET="hunter2").stdout.splitlines()
+    assert lines[:4] == [
+        f"nsys    {A} from nsysup, knows CUDA 13.0: {box.tree(A)}/target-linux-x64/nsys"
+        f" (set by {box.root}/.nsysup/nsys-version)",
+        "cupti   the one that nsys bundles",
+        "driver  580.65.06, for CUDA 13.0",
+        "gpus    1 x NVIDIA H100 (compute capability 9.0)",
+    ]
+    assert box.doctor() == {} and snapshot(box.folder) == before
+
+
+def test_nothing_installed(box):
+    gpu(box, V100)
+    assert only(box.doctor(), "nsys-missing", "error")["fix"][0] == "nsysup install 2025.3.2.474"
+    assert not box.root.exists() and not box.cache.exists()
+
+
+def test_selected_but_missing_or_off_path(box):
+    box.install(A)
+    assert only(box.doctor(NSYSUP_VERSION=B), "nsys-missing", "error")["fix"] == [f"nsysup install {B}"]
+    assert only(box.doctor(PATH="/bin"), "nsys-missing", "error")["fix"] == [f'export PATH={box.root}/shims:"$PATH"']
+    assert "NSYSUP_CUPTI_VERSION" in only(box.doctor(NSYSUP_CUPTI_VERSION="x"), "cupti-missing", "error")["summary"]
+
+
+def test_the_founding_case(box):
+    site = "lib/python3.10/site-packages"
+    files = {
+        "pyvenv.cfg": b"",
+        "bin/python": b"#!/bin/sh\n",
+        "bin/nsys": archives.fake_nsys("2021.3.2.12"),
+        f"{site}/pip/__init__.py": b"",
+        f"{site}/nvidia_nsys_cli-2021.3.2.12.dist-info/RECORD": b"../../../bin/nsys,,\n",
+        f"{site}/nvidia_dlprof-0.17.0.dist-info/RECORD": b"",
+    }
+    venv = archives.write_tree(box.folder / "venv", files)
+    box.env["PATH"] = f"{venv}/bin:/bin"
+    newer = foreign_nsys(box, "opt", "2025.2.1.130", "12.9")
+    found = box.doctor("-", stdin=b"Unknown driver API function index: 673")
+    assert list(found) == ["pip-shadow", "nsys-too-old", "dlprof", "shadowed"]
+    assert found["pip-shadow"]["evidence"][1:] == ["nvidia-dlprof pulled it in", "It knows only CUDA 11.4"]
+    assert found["pip-shadow"]["fix"][0] == f"{venv}/bin/python -m pip uninstall -y nvidia-nsys-cli nvidia-dlprof"
+    assert found["shadowed"]["evidence"][1] == f"Hidden: nsys 2025.2.1.130 (other) at {newer}/bin/nsys"
+    assert [(row["origin"], row["wins"]) for row in box.json("which", "--all")[:2]] == [("pip", True), ("other", False)]
+
+
+def test_a_user_install_and_a_placeholder(box):
+    info = "lib/python3.9/site-packages/nvidia_nsys_cli-2021.3.2.12.dist-info/RECORD"
+    local = archives.write_tree(box.home / ".local", {"bin/nsys": archives.fake_nsys("2021.3.2.12"), info: b"x.py,,\n"})
+    box.env["PATH"] = f"{local}/bin:{box.bin}"
+    assert "pip-shadow" not in box.doctor()
+    (local / info).write_text("../../../bin/nsys,,\n")
+    python = box.script("python3.9", "")
+    assert box.doctor()["pip-shadow"]["fix"][0] == f"{python} -m pip uninstall -y nvidia-nsys-cli"
+
+
+@pytest.mark.parametrize(
+    ("folder", "extra", "env", "origin"),
+    [
+        ("envs/a", {"conda-meta/history": b""}, {}, "conda"),
+        ("local/cuda-12.4", {}, {}, "CUDA toolkit"),
+        ("apps/cuda/12.4", {}, {"LOADEDMODULES": "gcc/12:cuda/12.4"}, "module"),
+        ("hpc_sdk/24.5/profilers/Nsight_Systems", {}, {}, "HPC SDK"),
+        ("nsight-compute/host", {}, {}, "Nsight Compute"),
+        ("usr/lib/nsight-systems", {}, {}, "apt"),
+    ],
+    ids="abcdef",
+)
+def test_origins(box, folder, extra, env, origin):
+    box.install(B)
+    tree = foreign_nsys(box, folder, **extra)
+    rows = [(row["path"], row["version"], row["origin"], row["wins"]) for row in box.json("which", "--all", **env)]
+    assert rows[:2] == [
+        (f"{tree}/bin/nsys", A, origin, False),
+        (f"{box.tree(B)}/target-linux-x64/nsys", B, "nsysup", True),
+    ]
+    assert list(box.doctor(PATH=f"{tree}/bin:{box.env['PATH']}")) == ["shadowed"]
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "expected"),
+    [
+        ("bin/nsys", b'#!/bin/sh\necho "Nsight Systems 2024.5.1 hasn\'t been installed"; exit 1', "toolkit-wrapper"),
+        ("target-linux-x64/nsys", archives.elf(SBSA), "arch-mismatch"),
+        ("target-linux-x64/nsys", b"#!/bin/sh\necho \"version 'GLIBC_2.99' not found\"; exit 1", "glibc-too-old"),
+        ("host-linux-x64/QdstrmImporter", "/gone", "importer-missing"),
+        (
+            "host-linux-x64/QdstrmImporter",
+            b"#!/bin/sh\necho libdw.so.1: cannot open shared object file; exit 127",
+            "importer-broken",
+        ),
+    ],
+    ids=lambda value: value if "-" in str(value) and "/" not in str(value) else "",
+)
+def test_a_broken_nsys(box, file, content, expected):
+    foreign_nsys(box, "opt", **{file: content})
+    assert only(box.doctor(), expected, "error")["fix"]
+
+
+@pytest.mark.parametrize(
+    ("version", "cuda", "card", "expected", "severity", "release"),
+    [
+        ("2022.4.2.1", "11.8", H100, "nsys-too-old", "error", "2026.6.1.251"),
+        ("2024.5.1.113", "12.6", V100, "nsys-too-old", "warning", "2025.3.2.474"),
+        ("2025.4.1.172", "13.0", V100, "gpu-unsupported", "error", "2025.3.2.474"),
+        ("2024.1.1.59", "12.8", V100, "wrong-event-order", "warning", "2025.3.2.474"),
+    ],
+)
+def test_a_release_that_does_not_suit(box, version, cuda, card, expected, severity, release):
+    gpu(box, card)
+    (box.cwd / "a.run").write_bytes(archives.run_file(version, cuda=cuda))
+    warnings = [box.run("install", "--from", "a.run").stderr, box.run("use", version).stderr]
+    finding = only(box.doctor(), expected, severity)
+    assert finding["fix"] == [f"nsysup install {release}", f"nsysup use {release}"]
+    assert all(f"warning: {finding['summary']}" in text for text in warnings)
+    box.run("doctor", "--strict", status=1)
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["auto"], "2025.3.2.474"),
+        (["cupti@auto"], "12.8.90"),
+        (["auto", "--cuda", "13.0", "--arch", "sbsa"], "2026.5.2.323"),
+        (["auto", "--cuda", "12.4", "--compute-capability", "6.0", "--arch", "sbsa"], "2025.3.2.474"),
+    ],
+)
+def test_auto(box, words, expected):
+    assert "--cuda 12.8" in box.fails("install", "auto")
+    gpu(box, V100)
+    assert box.json("install", *words, "--dry-run")[0]["version"] == expected
+
+
+def test_cupti_checks(box):
+    box.install("2025.3.9.1"), box.install_cupti("13.0.85"), gpu(box, "NVIDIA H100, 570.86.10, 9.0")
+    only(box.doctor(NSYS_CUPTI_LIBRARY_PATH=box.root / "cupti/13.0.85/lib"), "cupti-missing", "error")
+    mismatch = only(box.doctor(NSYSUP_CUPTI_VERSION="13"), "cupti-mismatch", "error")
+    assert mismatch["fix"][0] == "nsysup install cupti@12.8.90"
+    site = "lib/python3.12/site-packages"
+    record = {f"{site}/nvidia_cuda_cupti_cu12-12.8.90.dist-info/RECORD": b"nvidia/cuda_cupti/lib/libcupti.so.12,,\n"}
+    venv = archives.write_tree(box.folder / "venv", record)
+    old = archives.write_tree(box.folder / "cuda_cupti-linux-x86_64-12.4.127-archive", archives.cupti_tree("12"))
+    shadowed = only(box.doctor(VIRTUAL_ENV=venv, LD_LIBRARY_PATH=old / "lib"), "cupti-shadowed", "warning")
+    assert f"{venv}/{site}/nvidia/cuda_cupti/lib" in shadowed["fix"][0]
+
+
+def test_causes_are_ranked_by_the_machine(box):
+    box.install(A), gpu(box, H100)
+    log = b"SKIPPED: a.sqlite does not contain CUDA kernel data."
+    ranked = box.doctor("-", stdin=log, WSL_DISTRO_NAME="Ubuntu")["no-cuda-data"]["evidence"]
+    assert ranked[1].startswith("Likely cause: WSL2") and "Unlikely cause: nsys is too old for the driver" in ranked
+    listed = box.doctor("--log-only", "-", stdin=log, WSL_DISTRO_NAME="Ubuntu")["no-cuda-data"]["evidence"]
+    assert len(listed) == len(ranked) and all(line.startswith("Possible cause") for line in listed[1:])
+
+
+def test_scratch_folder_preload_and_nvprof(box):
+    box.install(A), gpu(box, H100)
+    (box.cwd / "nvidia").mkdir(0o555)
+    only(box.doctor(TMPDIR=box.cwd, prefix=without_privilege()), "tmp-unusable", "error")
+    only(box.doctor(LD_PRELOAD="/opt/xalt/libxalt_init.so"), "ld-preload", "error")
+    box.script("nvprof", "")
+    only(box.doctor(), "nvprof-unsupported", "info")
+
+
+def test_permissions_from_proc(box):
+    box.install(A)
+    (box.cwd / "paranoid").write_text("4\n")
+    script = """
+        mount -t tmpfs none /proc/driver && mkdir /proc/driver/nvidia &&
+        echo 'RmProfilingAdminOnly: 1' >/proc/driver/nvidia/params &&
+        echo 'NVRM version: NVIDIA UNIX x86_64 Kernel Module  550.90.07  Fri May 31' >/proc/driver/nvidia/version &&
+        mount --bind paranoid /proc/sys/kernel/perf_event_paranoid && exec unshare -U "$@"
+    """
+    report = box.json("doctor", prefix=[*namespace("-Urm"), "sh", "-c", script, "sh"])
+    assert report["machine"]["driver"] == "550.90.07, for CUDA 12.4"
+    assert [each["id"] for each in report["findings"]] == ["counter-permission", "perf-restricted"]
+
+
+def test_the_open_modules_version_line():
+    assert module_version("NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  565.77  Release Build") == "565.77"
+
+
+def test_a_hung_nvidia_smi_is_given_up_on(box):
+    box.install(A), box.script("nvidia-smi", "sleep 1000")
+    only(box.doctor(timeout=100), "unresponsive", "warning")
+
+
+def test_a_check_that_crashes_becomes_a_finding(box):
+    def broken(facts):
+        raise KeyError("x")
+
+    facts = Facts(box.settings(), Stores(box.settings()))
+    found = diagnose.check_machine(facts, [broken, lambda facts: [Finding("next", "info", "")]])
+    assert [finding.id for finding in found] == ["check-failed", "next"] and facts.driver
+
+
+def test_mps_and_dcgm(box):
+    """In a process namespace of its own, so that other tests do not see these daemons."""
+    box.install(A)
+    marked = "<process_info><pid>1</pid><type>M+C</type></process_info>"
+    marked += "<process_info><pid>7000</pid><type>C</type></process_info>"
+    box.script("nvidia-smi", f"[ $1 = -q ] && echo '{marked}' || echo '{H100}'")
+    box.script(
+        "nvidia-cuda-mps-control",
+        f"""[ "$1" = -f ] && sleep 100
+        [ "$CUDA_MPS_PIPE_DIRECTORY" = {box.cwd} ] || {{ echo Cannot find MPS control daemon process; exit 1; }}
+        read -r question; echo "$question" >>{box.cwd}/asked
+        case $question in get_server_list) echo 50 ;; "get_client_list 50") echo 1; echo 7000 ;; esac""",
+    )
+    box.script("nv-hostengine", "sleep 100")
+    start = f'CUDA_MPS_PIPE_DIRECTORY={box.cwd} nvidia-cuda-mps-control -f & nv-hostengine & sleep 0.3; "$@"'
+    prefix = [*namespace("-Urpf", "--mount-proc"), "sh", "-c", start, "sh"]
+    found = box.doctor(prefix=prefix, CUDA_MPS_PIPE_DIRECTORY=box.cwd)
+    assert list(found) == ["counters-busy", "mps"] and "from this shell reach it" in found["mps"]["summary"]
+    assert found["mps"]["evidence"][1:] == [
+        "Client: process 1 (sh)",
+        "Client: process 7000 (out of sight), which nvidia-smi does not mark M+C",
+    ]
+    elsewhere = box.doctor(prefix=prefix, CUDA_MPS_PIPE_DIRECTORY=box.home)["mps"]
+    assert (
+        "would not reach it" in elsewhere["summary"] and f"export CUDA_MPS_PIPE_DIRECTORY={box.cwd}" in elsewhere["fix"]
+    )
+    assert set((box.cwd / "asked").read_text().splitlines()) == {"get_server_list", "get_client_list 50"}
+    (box.home / "control").touch()
+    assert box.doctor(CUDA_MPS_PIPE_DIRECTORY=box.home) == {}
+
+
+def test_altered_files_are_a_warning(box):
+    box.install(A)
+    (box.tree(A) / "host-linux-x64/nsys-ui").touch()
+    assert box.doctor() == {}
+    (box.tree(A) / "EULA.txt").write_text("LICENCE")
+    (box.tree(A) / "host-linux-x64/libQt6Core.so.6").unlink()
+    evidence = only(box.doctor(), "install-altered", "warning")["evidence"]
+    assert sorted(evidence) == ["altered: EULA.txt", "missing: host-linux-x64/libQt6Core.so.6"]
+
+
+def test_fix_asks_then_installs_selects_and_mends(box):
+    box.install(A, cuda="11.8"), box.publish(C), gpu(box, H100)
+    (box.root / "shims/nsys-ui").unlink(), (box.root / "nsys/2031").unlink()
+    before = snapshot(box.folder)
+    refused = box.run("doctor", "--fix", status=1).stderr
+    assert f"1. Install nsys {C} (x86_64), and make it your default\n  2. Repair the shims" in refused
+    assert "--yes" in refused and snapshot(box.folder) == before
+    assert box.doctor("--fix", "--yes") == {} and box.nsys_version() == C
+
+
+@pytest.mark.parametrize(("kernels", "expected"), [([(0, 1, 2, "k")], "warning"), ([], "error")])
+def test_the_driver_warning_is_fatal_only_without_kernels(box, kernels, expected):
+    write_export(box.cwd / "renamed", kernels, warnings=[TOO_OLD, NO_EVENTS])
+    found = box.doctor("--log-only", "renamed")
+    assert {name: each["severity"] for name, each in found.items()} == (
+        {"nsys-too-old": expected} | ({} if kernels else {"no-cuda-data": "error"})
+    )
+    assert {each["source"] for each in found.values()} == {"report"}
+    assert f"nsys warned  {TOO_OLD}" in box.run("doctor", "--log-only", "renamed", status=None).stdout
+
+
+@pytest.mark.parametrize(
+    ("content", "expected", "fix"),
+    [
+        (b"", "report-incomplete", "# Wait"),
+        (b"NVIDIA Tegra Profiler Report 2025@5@1@121-255136380782v0.\n...", "report-incomplete", "# Wait"),
+        (
+            b"NVIDIA Tegra Profiler Report 2025@5@1@121-255136380782v0.\n" + END,
+            "report-version",
+            "nsysup install 2025.5.1.121",
+        ),
+        (
+            END + b"NVIDIA Nsight Systems Stream 2022.4.2.1-df9881f!" + END,
+            "report-version",
+            "nsysup install 2022.4.2.1",
+        ),
+    ],
+    ids="abcd",
+)
+def test_reports_that_cannot_be_opened(box, content, expected, fix):
+    box.install("2024.9.9.9")
+    (box.cwd / "a.nsys-rep").write_bytes(content)
+    assert only(box.doctor("a.nsys-rep"), expected, "error")["fix"][0].startswith(fix)
+
+
+def test_a_cut_off_export(box):
+    path = write_export(box.cwd / "a.sqlite", [(0, 1, 2, "k")])
+    os.truncate(path, 5000)
+    only(box.doctor("--log-only", path), "report-incomplete", "error")
+
+
+def test_every_finding_is_in_the_troubleshooting_guide():
+    checkout = Path(__file__).parents[1]
+    source = "".join(path.read_text() for path in (checkout / "nsysup").rglob("*.py"))
+    used = {*re.findall(r'(?:Finding|Objection)\(\s*"([a-z-]+)"', source), *manifest.load("signatures")["faults"]}
+    documented = re.findall(r"^### `([a-z-]+)`", (checkout / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    assert set(documented) == used
