@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from nsysup import owner
+
 
 @contextmanager
 def exact_modes() -> Iterator[None]:
@@ -26,7 +28,7 @@ def make_folder(folder: Path, mode: int = 0o755) -> None:
 
 
 def temporary_name(path: Path, folder: Path | None = None) -> Path:
-    return (folder or path.parent) / f".{path.name}.{os.urandom(6).hex()}.tmp"
+    return (folder or path.parent) / f".{path.name}.{owner.token()}.tmp"
 
 
 def write_whole(path: Path, data: bytes, mode: int = 0o644, *, scratch: Path | None = None) -> None:

@@ -1,21 +1,29 @@
 """Tell work in progress from a dead process's litter, without relying on file locks."""
 
 import os
+import re
 import time
 import zlib
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
-
-from nsysup.files import text_of
 
 HEARTBEAT_SECONDS = 15
 # Generous, because the nodes of a cluster and their file server do not share a clock.
 SILENCE_SECONDS = 600
 
 
+def _proc(name: str) -> str:
+    try:
+        return Path("/proc", name).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+@cache
 def _process_space() -> str:
     """A name for the set of processes whose IDs mean the same as ours."""
-    identity = os.uname().nodename + text_of("/proc/sys/kernel/random/boot_id")
+    identity = os.uname().nodename + _proc("sys/kernel/random/boot_id")
     with suppress(OSError):
         identity += os.readlink("/proc/self/ns/pid")
     return f"{zlib.crc32(identity.encode()):08x}"
@@ -26,14 +34,13 @@ def token() -> str:
     return f"{_process_space()}-{os.getpid()}-{os.urandom(4).hex()}"
 
 
-def is_abandoned(path: Path, owner: str) -> bool:
-    """Whether the process that put this token in the path's name is gone."""
-    space, _, rest = owner.partition("-")
-    pid = rest.partition("-")[0]
-    if space == _process_space() and pid.isdigit() and not _is_running(int(pid)):
+def is_abandoned(path: Path) -> bool:
+    """Whether the process whose token is in the path's name is gone."""
+    ours = re.search(rf"{_process_space()}-([0-9]+)-", path.name)
+    if ours and not _is_running(int(ours[1])):
         return True
     try:
-        return time.time() - path.stat().st_mtime > SILENCE_SECONDS
+        return time.time() - path.lstat().st_mtime > SILENCE_SECONDS
     except OSError:
         return False
 
@@ -45,5 +52,5 @@ def _is_running(pid: int) -> bool:
         return False
     except PermissionError:
         pass
-    is_zombie = text_of(f"/proc/{pid}/stat").rpartition(") ")[2].startswith("Z")
+    is_zombie = _proc(f"{pid}/stat").rpartition(") ")[2].startswith("Z")
     return not is_zombie

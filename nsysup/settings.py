@@ -1,6 +1,7 @@
 """The one frozen view of the environment that every layer works from."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -67,7 +68,7 @@ def load(environ: Mapping[str, str], cwd: Path, host: Arch) -> Settings:
         site_root=site_root,
         config_dir=xdg("XDG_CONFIG_HOME", ".config"),
         cache_dir=named("NSYSUP_CACHE_DIR") or xdg("XDG_CACHE_HOME", ".cache"),
-        mirror=mirror.rstrip("/") or None,
+        mirror=re.sub(r"(?<=[^:/])/+$", "", mirror) or None,
         offline=environ.get("NSYSUP_OFFLINE", "").lower() not in ("", "0", "false", "no"),
     )
 

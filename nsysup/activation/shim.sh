@@ -83,10 +83,10 @@ __locate() {
 }
 
 __is_usable() {
-    case $1 in
-        nsys) __locate "$2" nsys "$__target" ;;
-        *) [ -d "$2/nsys" ] || [ -d "$2/lib" ] || [ -d "$2/lib64" ] ;;
-    esac
+    [ "$1" = cupti ] || { __locate "$2" nsys "$__target"; return; }
+    for __file in "$2"/lib/libcupti.so* "$2"/lib64/libcupti.so*; do
+        [ -f "$__file" ] && return
+    done
 }
 
 # __find TOOL: sets $__tree to the newest match of $__want, and of equals the first store's.

@@ -43,6 +43,8 @@ class Entry:
             if name.startswith(f"{self.file.name}.") and name.endswith(".part") and not _is_in_use(path):
                 with suppress(OSError):
                     path.rename(mine)
+            elif name.endswith(".tmp") and _ENTRY_NAME.fullmatch(name) and owner.is_abandoned(path):
+                path.unlink(missing_ok=True)
         return mine
 
     def release_part(self, part: Path) -> None:
@@ -95,4 +97,4 @@ def _own_files(cache_dir: Path) -> list[tuple[Path, re.Match[str]]]:
 def _is_in_use(path: Path) -> bool:
     match = _ENTRY_NAME.fullmatch(path.name)
     token = match["owner"] if match else None
-    return token is not None and token != _RELEASED and not owner.is_abandoned(path, token)
+    return token is not None and token != _RELEASED and not owner.is_abandoned(path)

@@ -17,8 +17,8 @@ from nsysup.fetch.http import Http, cut_off
 from nsysup.urls import redacted
 
 # Their product is the most that waits in memory for its turn.
-SEGMENT_SIZE = 8 << 20
-CONNECTIONS = 6
+SEGMENT_SIZE = 4 << 20
+CONNECTIONS = 8
 
 CHUNK_SIZE = 1 << 20
 BACKOFF_SECONDS = (0.25, 0.5, 1, 2, 4)

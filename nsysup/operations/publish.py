@@ -9,7 +9,7 @@ from nsysup.platforms import Arch
 from nsysup.settings import Settings
 from nsysup.store import receipt, staging
 from nsysup.store.installation import Installation
-from nsysup.store.store import Stores
+from nsysup.store.store import Store, Stores
 from nsysup.versions import Spec
 
 
@@ -23,18 +23,28 @@ def publish(
     # The same version keeps its folder's name, so that paths in mounts and modulefiles stay good.
     old = next((each for each in store.entries(spec.tool, arch) if each.version == spec.prefix), None)
     new = old or Installation(spec.tool, spec.prefix, arch, str(folder / spec.version_text), store.root)
-    if old is None:
-        if new.path.is_symlink():  # A short name, left by a longer version.
-            new.path.unlink()
-        is_ours = staging.publish(tree, new.path)
-    else:
-        recorded, fresh = receipt.read(old.folder), receipt.read(tree)
-        if recorded is None and not force and names_in(old.path):
-            message = f"{old.path} is in the way, and nsysup did not make it"
-            raise NsysupError(message, "Move it, or add --force to replace it.")
-        is_upgrade = bool(recorded and fresh and recorded.cli_only and not fresh.cli_only)
-        is_ours = force or is_upgrade or not old.is_usable
-        if is_ours:
-            staging.replace(store, work, tree, old.path)
-    upkeep.settle(new, settings, stores)
+    try:
+        is_ours = _put_in_place(tree, new, old is not None, work, store, force=force)
+        upkeep.settle(new, settings, stores)
+    except KeyboardInterrupt:
+        # After a kill, the litter tells the next run to do this. Ctrl-C leaves none.
+        if new.is_usable:
+            upkeep.settle(new, settings, stores)
+        raise
     return new, is_ours
+
+
+def _put_in_place(tree: Path, place: Installation, is_taken: bool, work: Path, store: Store, *, force: bool) -> bool:
+    if not is_taken:
+        if place.path.is_symlink():  # A short name, left by a longer version.
+            place.path.unlink()
+        return staging.publish(tree, place.path)
+    recorded, fresh = receipt.read(place.folder), receipt.read(tree)
+    if recorded is None and not force and names_in(place.path):
+        message = f"{place.path} is in the way, and nsysup did not make it"
+        raise NsysupError(message, "Move it, or add --force to replace it.")
+    is_upgrade = bool(recorded and fresh and recorded.cli_only and not fresh.cli_only)
+    if place.is_usable and not (force or is_upgrade):
+        return False
+    staging.replace(store, work, tree, place.path)
+    return True

@@ -27,8 +27,7 @@ class Installation(NamedTuple):
     @property
     def is_usable(self) -> bool:
         if self.tool is CUPTI:
-            has_links = os.path.isdir(f"{self.folder}/{nsys_tree.CUPTI_LINK_FOLDER}")
-            return has_links or nsys_tree.find_cupti_library(self.folder) is not None
+            return nsys_tree.find_cupti_library(self.folder) is not None
         return nsys_tree.find_program(self.folder, "nsys", self.arch) is not None
 
     def program(self, name: str) -> Path | None:

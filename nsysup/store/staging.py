@@ -43,7 +43,7 @@ def recover(store: Store) -> None:
     """Finish what dead processes began, and clear their litter."""
     for name in names_in(store.staging):
         path = store.staging / name
-        if owner.is_abandoned(path, name):
+        if owner.is_abandoned(path):
             with suppress(OSError):  # Another user's, or another process was quicker.
                 claimed = store.staging / owner.token()
                 if os.access(path, os.W_OK, follow_symlinks=False):
@@ -79,7 +79,8 @@ def remove(store: Store, work: Path, destination: Path) -> None:
         # overlayfs cannot rename a folder that comes from an earlier image layer.
         if error.errno != errno.EXDEV:
             raise
-        _remove_in_place(destination)
+        with suppress(FileNotFoundError):  # Another process finished it.
+            _remove_in_place(destination)
 
 
 def _remove_in_place(tree: Path) -> None:
@@ -94,10 +95,11 @@ def _remove_in_place(tree: Path) -> None:
 
 
 def _signs_of_life(tree: Path) -> list[Path]:
-    """The files by which a tree counts as installed, in an order that keeps it working until the last."""
-    places = [tree / place for arch in ARCHES for place in reversed(nsys_tree.program_places("nsys", arch))]
+    """The files by which a tree counts as installed. The real one is first, so that one step ends its links too."""
+    by_rank = zip(*(nsys_tree.program_places("nsys", arch) for arch in ARCHES), strict=True)
+    places = [tree / place for rank in by_rank for place in rank]
     library = nsys_tree.find_cupti_library(tree)
-    places += [Path(library).resolve(), tree / nsys_tree.CUPTI_LINK_FOLDER] if library else []
+    places += [Path(library).resolve(), Path(library)] if library else []
     # In a linked installation these paths lead into the original, which is not ours to touch.
     inside = [place for place in places if place.parent.resolve().is_relative_to(tree.resolve())]
     return [place for place in inside if os.path.lexists(place)]

@@ -1,5 +1,6 @@
 """Wheels. A zip's index comes last, so this is the one format that is spooled before it is read."""
 
+import errno
 import time
 import zipfile
 import zlib
@@ -29,6 +30,8 @@ def extract(stream: Stream, extractor: Extractor, spool: Path) -> None:
                     content = iter(partial(source.read, 1 << 20), b"")
                     mode = member.external_attr >> 16
                     extractor.file(member.filename, member.file_size, content, mode, time.time())
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL: a negative offset.
+            raise
         raise Damaged(f"its zip data is invalid ({error})") from error
     spool.unlink()

@@ -1,8 +1,10 @@
 """A loopback web server over a folder, which can misbehave as real ones do."""
 
 import re
+import socket
 import ssl
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -117,3 +119,16 @@ class _Handler(BaseHTTPRequestHandler):
             if exchange.stall:
                 self.server.owner.stopping.wait(60)
             self.close_connection = True
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        return int(spare.getsockname()[1])
+
+
+def wait_for_port(port: int) -> None:
+    for _ in range(600):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.05)
+    raise TimeoutError(f"nothing listens on port {port}")

@@ -1,0 +1,47 @@
+"""nsysup under the faults that FAULTS lists, run as a script.
+
+SIGKILL=N, SIGINT=N   send that signal at the Nth change to the disk (0: only count them)
+no-locks              flock fails, as on Lustre
+no-exchange           no atomic swap of folders, as on NFS
+overlay               an installation cannot be renamed, as in an earlier image layer
+"""
+
+import errno
+import fcntl
+import itertools
+import os
+import signal
+import sys
+
+from nsysup.cli.main import main
+from nsysup.store import staging
+
+CHANGES = {"os.rename", "os.mkdir", "os.remove", "os.rmdir", "os.symlink", "os.link", "os.chmod", "os.utime"}
+faults = dict(fault.partition("=")[::2] for fault in os.environ["FAULTS"].split())
+counter = itertools.count(1)
+
+
+def audit(event, arguments):
+    if event == "os.rename" and "overlay" in faults and os.fspath(arguments[1]).endswith("/removed"):
+        raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+    if event in CHANGES or (event == "open" and arguments[2] & os.O_CREAT):
+        number = next(counter)
+        for name in ("SIGKILL", "SIGINT"):
+            if faults.get(name) == str(number):
+                os.kill(os.getpid(), getattr(signal, name))
+
+
+def no_locks(*arguments):
+    raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+
+
+if "no-locks" in faults:
+    fcntl.flock = no_locks
+if faults.keys() & {"no-exchange", "overlay"}:
+    staging._exchange = lambda one, other: False
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(audit)
+try:
+    main()
+finally:
+    print(f"changes: {next(counter) - 1}", file=sys.stderr)
