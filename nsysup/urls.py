@@ -6,13 +6,13 @@ from urllib.parse import unquote, urlsplit
 
 NVIDIA = "https://developer.download.nvidia.com"
 
-_PLAIN_AUTHORITY = re.compile(r"(\[[0-9a-fA-F:.]+\]|[^:@/]*)(:[0-9]*)?(/|$)")
+_PLAIN_AUTHORITY = r"(\[[0-9a-fA-F:.]+\]|[^:@/]*)(:[0-9]*)?(/|$)"
 
 
 def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
     """Give the URL without its user and password, and those two."""
     scheme, separator, rest = url.partition("://")
-    if not separator or "@" not in rest or _PLAIN_AUTHORITY.match(rest):
+    if not separator or "@" not in rest or re.match(_PLAIN_AUTHORITY, rest):
         return url, None
     # People paste tokens that hold a slash or an @ without escaping them, so take the last @.
     secret, _, location = rest.rpartition("@")

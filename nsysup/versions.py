@@ -1,6 +1,7 @@
 """Version numbers, and the SPEC by which users name them."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from nsysup.errors import UsageError
@@ -29,6 +30,7 @@ def starts_with(version: Version, prefix: Version) -> bool:
     return version[: len(prefix)] == prefix
 
 
+@cache
 def parse_name(text: str) -> tuple[Version, str | None] | None:
     """Split `2025.5.1.121-3638078` into its version and build, or give None for other text.
 

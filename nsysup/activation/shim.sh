@@ -17,8 +17,10 @@ __fail() {
 # Takes one line of the pin that $__origin names into $__want.
 __take_line() {
     __word=${1%%#*}
-    __word=${__word#"${__word%%[!"$__blank"]*}"}
-    __word=${__word%"${__word##*[!"$__blank"]}"}
+    case $__word in *["$__blank"]*)
+        __word=${__word#"${__word%%[!"$__blank"]*}"}
+        __word=${__word%"${__word##*[!"$__blank"]}"}
+    esac
     [ -n "$__word" ] || return 0
     [ -z "$__want" ] || __bad_pin
     __want=${__word%%-*}

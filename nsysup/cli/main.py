@@ -1,5 +1,6 @@
 """The entry point: find the command, and turn every expected failure into a message and a status."""
 
+import gc
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -45,7 +46,10 @@ class _LazyGroup(click.Group):
                 ctx.fail(f"No such command {cmd_name!r}. Did you mean {guesses[0]!r}?")
             return None
         module, function = COMMANDS[cmd_name]
+        gc.disable()  # Importing makes no garbage, and looking for some is a tenth of the start-up.
         command: click.Command = getattr(import_module(f"nsysup.cli.{module}"), function)
+        gc.freeze()
+        gc.enable()
         return command
 
 

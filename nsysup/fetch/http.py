@@ -4,7 +4,7 @@ import os
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from urllib.parse import urlsplit
 
 import httpx
@@ -32,9 +32,10 @@ class Http:
 
     @cached_property
     def _client(self) -> httpx.Client:
+        environ = self._settings.environ
         try:
             return httpx.Client(
-                verify=self._trust(),
+                verify=_trust(environ.get("SSL_CERT_FILE") or None, environ.get("SSL_CERT_DIR") or None),
                 follow_redirects=True,
                 timeout=self._settings.seconds("NSYSUP_TIMEOUT", DEFAULT_TIMEOUT),
                 headers={"User-Agent": f"nsysup/{__version__}", "Accept-Encoding": "identity"},
@@ -43,19 +44,6 @@ class Http:
             # The library's message would quote the proxy's password.
             hint = "Set HTTPS_PROXY, HTTP_PROXY and ALL_PROXY to http:// URLs, and check NO_PROXY."
             raise NsysupError("the proxy settings cannot be used", hint) from error
-
-    def _trust(self) -> ssl.SSLContext:
-        """The system's certificates, which is where a company puts its own CA."""
-        environ = self._settings.environ
-        file, folder = environ.get("SSL_CERT_FILE") or None, environ.get("SSL_CERT_DIR") or None
-        try:
-            system = ssl.get_default_verify_paths()
-            if file or folder or system.cafile or (system.capath and os.listdir(system.capath)):
-                return ssl.create_default_context(cafile=file, capath=folder)
-            return httpx.create_ssl_context()  # A slim image has none, so take certifi's.
-        except OSError as error:
-            hint = "Point SSL_CERT_FILE at a PEM file, or unset it."
-            raise NsysupError(f"cannot load the certificates in {file or folder}: {error}", hint) from error
 
     @contextmanager
     def get(self, location: str, headers: Mapping[str, str]) -> Iterator[httpx.Response]:
@@ -71,6 +59,19 @@ class Http:
                 yield response
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             raise _explain(error, shown) from error
+
+
+@cache
+def _trust(file: str | None, folder: str | None) -> ssl.SSLContext:
+    """The system's certificates, which is where a company puts its own CA."""
+    try:
+        system = ssl.get_default_verify_paths()
+        if file or folder or system.cafile or (system.capath and os.listdir(system.capath)):
+            return ssl.create_default_context(cafile=file, capath=folder)
+        return httpx.create_ssl_context()  # A slim image has none, so take certifi's.
+    except OSError as error:
+        hint = "Point SSL_CERT_FILE at a PEM file, or unset it."
+        raise NsysupError(f"cannot load the certificates in {file or folder}: {error}", hint) from error
 
 
 def _check_status(response: httpx.Response, url: str) -> None:

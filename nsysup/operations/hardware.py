@@ -1,10 +1,8 @@
 """What this machine's driver and GPUs ask of a release, cheaply enough for `install` and `use`."""
 
-import json
 import os
 from contextlib import suppress
 
-from nsysup.catalog import storage
 from nsysup.catalog.suitability import Hardware, hardware_of, objections
 from nsysup.events import Events
 from nsysup.files import text_of, write_whole
@@ -19,6 +17,10 @@ def detect(settings: Settings, *, thorough: bool = False, remember: bool = True)
     traces = driver.traces(settings)
     if not (traces or thorough):
         return Hardware()
+    import json
+
+    from nsysup.catalog import storage
+
     key = [text_of("/proc/sys/kernel/random/boot_id"), text_of(driver.PROC_VERSION)]
     key += [f"{path} {os.stat(path).st_mtime_ns}" for path in traces if path != driver.PROC_VERSION]
     memo = settings.cache_dir / "hardware.json"

@@ -1,8 +1,10 @@
 """From a SPEC to a release, asking the indexes only when the catalogue falls short."""
 
 from contextlib import suppress
+from functools import cached_property
 
 from nsysup.catalog import storage
+from nsysup.catalog.catalog import Catalog
 from nsysup.catalog.releases import Release, implied_release
 from nsysup.catalog.suitability import Hardware, best
 from nsysup.errors import NsysupError, UsageError
@@ -27,7 +29,6 @@ class Resolver:
     """One command's view of the catalogue. Each index is asked at most once."""
 
     def __init__(self, settings: Settings, events: Events, hardware: Hardware, *, use_cache: bool = True) -> None:
-        self.catalog = storage.load(settings)
         self._settings = settings
         self._events = events
         self._hardware = hardware
@@ -35,6 +36,10 @@ class Resolver:
         self._asked_mirror = not settings.mirror
         self._asked_all = False
         self._failure: NsysupError | None = None
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return storage.load(self._settings)
 
     def known(self, spec: Spec, arch: Arch) -> Release | None:
         """The release as far as is known without the network."""

@@ -22,7 +22,7 @@ def plan(spec: Spec, arch: Arch, stores: Stores, *, force: bool) -> Installation
     """The one installation that a SPEC names, if it may go. None if an interrupted run removed it."""
     if spec.keyword:
         raise UsageError(f"uninstall needs a version, not `{spec.keyword}`", "See `nsysup list`.")
-    entries = (each for each in stores.entries(spec.tool, arch) if spec.matches(each.version))
+    entries = stores.entries(spec.tool, arch, spec.prefix)
     matches = [each for each in entries if each.is_usable or receipt.read(each.folder)]
     matches = [each for each in matches if each.version == spec.prefix] or matches
     if not matches:

@@ -39,15 +39,16 @@ class Store:
     def default_file(self, tool: Tool) -> Path:
         return self.meta / f"{tool}-version"
 
-    def entries(self, tool: Tool, arch: Arch) -> list[Installation]:
+    def entries(self, tool: Tool, arch: Arch, prefix: Version = ()) -> list[Installation]:
         """Everything with a version for a name, usable or not, less the short names."""
-        folder = self.folder(tool, arch)
+        folder, start = self.folder(tool, arch), dotted(prefix)
         found = []
         with suppress(OSError), os.scandir(folder) as listing:
             for entry in listing:
-                if entry.is_symlink() and is_short_name(entry.name, os.readlink(entry.path)):
+                name = entry.name
+                if not name.startswith(start) or (entry.is_symlink() and is_short_name(name, os.readlink(entry))):
                     continue
-                if parsed := parse_name(entry.name):
+                if (parsed := parse_name(name)) and starts_with(parsed[0], prefix):
                     found.append(Installation(tool, parsed[0], arch, entry.path, self.root))
         return sorted(found, key=lambda each: each.folder)
 
@@ -118,8 +119,7 @@ class Store:
 
 
 def is_short_name(name: str, target: str) -> bool:
-    short, full = parse_name(name), parse_name(target)
-    return bool(short and full and not short[1] and starts_with(full[0], short[0]))
+    return target.startswith((f"{name}.", f"{name}-")) and parse_name(target) is not None
 
 
 class Stores:
@@ -138,8 +138,8 @@ class Stores:
     def holding(self, installation: Installation) -> Store:
         return next(store for store in self.all if store.root == installation.store_root)
 
-    def entries(self, tool: Tool, arch: Arch) -> Iterable[Installation]:
-        return (each for store in self.all for each in store.entries(tool, arch))
+    def entries(self, tool: Tool, arch: Arch, prefix: Version = ()) -> list[Installation]:
+        return [each for store in self.all for each in store.entries(tool, arch, prefix)]
 
     def installed(self, tool: Tool, arch: Arch) -> list[Installation]:
         """Oldest first, and each version once."""
@@ -151,6 +151,5 @@ class Stores:
 
     def find(self, spec: Spec, arch: Arch) -> Installation | None:
         """The newest match, and of equals the first store's."""
-        matches = [each for each in self.entries(spec.tool, arch) if spec.matches(each.version)]
-        matches.sort(key=lambda each: each.version, reverse=True)
+        matches = sorted(self.entries(spec.tool, arch, spec.prefix), key=lambda each: each.version, reverse=True)
         return next((each for each in matches if each.is_usable), None)
