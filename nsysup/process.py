@@ -3,8 +3,9 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -75,6 +76,23 @@ def run(
             if mark:
                 _kill_marked(f"{RUN_MARK}={mark[RUN_MARK]}")
         return Result(status, _content(out), _content(err))
+
+
+@contextmanager
+def output_of(argv: Sequence[str | Path], environ: Mapping[str, str], *, timeout: float) -> Iterator[IO[bytes]]:
+    """A program's output, as it comes. Leaving closes its input and output, which tells it to end."""
+    pipe = subprocess.PIPE
+    child = subprocess.Popen(
+        argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environ, start_new_session=True
+    )
+    limit = threading.Timer(timeout, _kill, [child])
+    limit.start()
+    try:
+        with child:
+            assert child.stdout
+            yield child.stdout
+    finally:
+        limit.cancel()
 
 
 def _scratch_file() -> IO[bytes]:

@@ -30,6 +30,10 @@ class Settings(NamedTuple):
         """The folders on PATH, in order. An empty entry is the working folder."""
         return [entry or "." for entry in self.environ.get("PATH", os.defpath).split(":")]
 
+    def which(self, program: str) -> str | None:
+        places = (os.path.join(self.cwd, folder, program) for folder in self.path)
+        return next((place for place in places if os.path.isfile(place) and os.access(place, os.X_OK)), None)
+
     def seconds(self, variable: str, default: float) -> float:
         """A time limit that a variable may override."""
         text = self.environ.get(variable)

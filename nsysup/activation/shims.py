@@ -6,9 +6,24 @@ from pathlib import Path
 
 from nsysup.files import text_of, write_whole
 from nsysup.nsys_tree import PROGRAMS
+from nsysup.platforms import SBSA, X86_64
 from nsysup.store.store import Store
 
 _OPENING = "#!/bin/sh\n# nsysup shim\n"
+
+
+# Where `mount` puts nsys in an image that has no folder to cover, and what it lays on that image's PATH.
+CONTAINER_HOME = "/opt/nsysup/nsys"
+_LAUNCHER = f"""#!/bin/sh
+case $(uname -m 2>/dev/null) in
+    aarch64) exec {CONTAINER_HOME}/{SBSA.target_folder}/nsys "$@" ;;
+    *) exec {CONTAINER_HOME}/{X86_64.target_folder}/nsys "$@" ;;
+esac
+"""
+
+
+def container_launcher(store: Store) -> Path:
+    return store.meta / "container-nsys"
 
 
 def is_shim(path: Path | str) -> bool:
@@ -36,8 +51,10 @@ def outdated(store: Store) -> list[str]:
 
 
 def write(store: Store) -> None:
+    store.create()
+    # Now, because a user with a read-only home could not make it later.
+    store.write_once(container_launcher(store), _LAUNCHER.rstrip(), 0o755)
     for program in outdated(store):
-        store.create()
         store.make_folder(store.shims)
         try:
             write_whole(store.shims / program, script(store, program), 0o755, scratch=store.staging)

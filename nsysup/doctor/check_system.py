@@ -73,7 +73,7 @@ def cpu_sampling(facts: Facts) -> Iterator[Finding]:
 
 
 def nvprof(facts: Facts) -> Iterator[Finding]:
-    found = shutil.which("nvprof", path=":".join(facts.settings.path))
+    found = facts.settings.which("nvprof")
     newest = max((gpu.compute_capability or () for gpu in facts.driver.gpus), default=())
     if found and newest >= (8, 0):
         summary = f"nvprof is on PATH, but cannot profile this GPU (compute capability {dotted(newest)})"

@@ -40,8 +40,7 @@ class Driver(NamedTuple):
 
 
 def find_nvidia_smi(settings: Settings) -> str | None:
-    places = (f"{folder}/nvidia-smi" for folder in (*settings.path, _WSL_FOLDER))
-    return next((place for place in places if os.access(place, os.X_OK)), None)
+    return settings.which("nvidia-smi") or settings.which(f"{_WSL_FOLDER}/nvidia-smi")
 
 
 def traces(settings: Settings) -> list[str]:

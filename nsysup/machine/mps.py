@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -59,7 +58,7 @@ def _clients(settings: Settings, pipes: str, servers: list[int]) -> list[int]:
 
 def _ask(settings: Settings, pipes: str, question: str) -> list[int] | None:
     """The process IDs that the daemon lists, or None if it does not answer. Only questions are ever sent."""
-    control = shutil.which(_CONTROL, path=":".join(settings.path))
+    control = settings.which(_CONTROL)
     if control is None:
         return None
     answer = process.run([control], {**settings.environ, PIPE_VARIABLE: pipes}, timeout=1, stdin=f"{question}\n")

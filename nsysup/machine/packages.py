@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -60,18 +59,17 @@ def find(settings: Settings, programs: Iterable[Path] = ()) -> list[Package]:
 
 def uninstall_command(package: Package, names: Iterable[str], settings: Settings) -> list[str]:
     """The command that removes packages from this package's environment, and no other."""
-    path = ":".join(settings.path)
     versioned = package.site.parent.name  # As in lib/python3.11/site-packages.
     own = (package.prefix / "bin" / name for name in ("python", versioned, "python3"))
     if not (package.prefix / "pyvenv.cfg").exists():
         own = (package.prefix / "bin" / name for name in (versioned, "python", "python3"))
     # A --user install belongs to no environment: it is the system Python's of the same version.
-    python = str(next(filter(os.path.exists, own), None) or shutil.which(versioned, path=path) or "python3")
+    python = str(next(filter(os.path.exists, own), None) or settings.which(versioned) or "python3")
     configuration = text_of(package.prefix / "pyvenv.cfg")
     if configuration and not (package.site / "pip").is_dir():
-        if re.search(r"^uv\s*=", configuration, re.MULTILINE) and shutil.which("uv", path=path):
+        if re.search(r"^uv\s*=", configuration, re.MULTILINE) and settings.which("uv"):
             return ["uv", "pip", "uninstall", "--python", python, *names]
-        if pip := shutil.which("pip", path=path) or shutil.which("pip3", path=path):
+        if pip := settings.which("pip") or settings.which("pip3"):
             return [pip, "--python", python, "uninstall", "-y", *names]
     is_managed = not configuration and (Path(python).resolve().parent.parent / "lib" / versioned / _MANAGED).exists()
     return [python, "-m", "pip", "uninstall", "-y", *(["--break-system-packages"] if is_managed else []), *names]

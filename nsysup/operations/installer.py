@@ -5,7 +5,6 @@ from pathlib import Path
 
 from nsysup.catalog.releases import CLI_DEB, Candidate, Release
 from nsysup.events import Events
-from nsysup.fetch.errors import NotFound
 from nsysup.operations import pip_source
 from nsysup.operations.finish_tree import finish_tree
 from nsysup.operations.obtain import Checksum, checksum_of, from_first_place
@@ -38,14 +37,7 @@ class Installer:
         self._stores.own.create()
         if spec is None or request.location or request.via_pip:
             return self._from_one_file()
-        release = self._resolver.resolve(spec, request.arch)
-        try:
-            return self._from_release(release)
-        except (NotFound, NoChecksum):
-            # The indexes may know another file of this release, or that a mirror has only an older match.
-            if not self._resolver.refresh() or (other := self._resolver.resolve(spec, request.arch)) == release:
-                raise
-        return self._from_release(other)
+        return self._resolver.attempt(spec, request.arch, self._from_release)
 
     def _from_release(self, release: Release) -> tuple[Installation, bool]:
         request = self._request

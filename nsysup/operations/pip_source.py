@@ -1,6 +1,5 @@
 """Get NVIDIA's CUPTI wheel through the user's own pip, and so through their index and proxy settings."""
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -43,9 +42,8 @@ def download_wheel(spec: Spec, arch: Arch, work: Path, settings: Settings, event
 
 
 def _users_pip(settings: Settings) -> list[str]:
-    path = ":".join(settings.path)
-    commands = [[found] for name in ("pip", "pip3") if (found := shutil.which(name, path=path))]
-    commands += [[python, "-m", "pip"] for python in (shutil.which("python3", path=path), sys.executable) if python]
+    commands = [[found] for name in ("pip", "pip3") if (found := settings.which(name))]
+    commands += [[python, "-m", "pip"] for python in (settings.which("python3"), sys.executable) if python]
     for command in commands:
         if process.run([*command, "--version"], settings.environ, timeout=60).ok:
             return command

@@ -1,7 +1,9 @@
 """From a SPEC to a release, asking the indexes only when the catalogue falls short."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from typing import TypeVar
 
 from nsysup.catalog import storage
 from nsysup.catalog.catalog import Catalog
@@ -9,9 +11,12 @@ from nsysup.catalog.releases import Release, implied_release
 from nsysup.catalog.suitability import Hardware, best
 from nsysup.errors import NsysupError, UsageError
 from nsysup.events import Events
+from nsysup.operations.request import NoChecksum
 from nsysup.platforms import ARCHES, Arch
 from nsysup.settings import Settings
 from nsysup.versions import AUTO, SYSTEM, Spec, dotted
+
+Result = TypeVar("Result")
 
 
 def hardware_for_auto(given: Hardware, settings: Settings) -> Hardware:
@@ -65,6 +70,18 @@ class Resolver:
         if release is None:
             raise self._unknown(spec, arch)
         return release
+
+    def attempt(self, spec: Spec, arch: Arch, action: Callable[[Release], Result]) -> Result:
+        """Act on the release. The indexes may know another file of it, or that a mirror has only an older match."""
+        from nsysup.fetch.errors import NotFound
+
+        release = self.resolve(spec, arch)
+        try:
+            return action(release)
+        except (NotFound, NoChecksum):
+            if not self.refresh() or (other := self.resolve(spec, arch)) == release:
+                raise
+        return action(other)
 
     def refresh(self) -> bool:
         """Read the indexes, unless that was done. Says whether it did."""

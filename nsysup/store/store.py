@@ -1,7 +1,6 @@
 """A store's layout, and finding what is in it. docs/store.md describes the format."""
 
 import os
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -66,14 +65,14 @@ class Store:
         self.write_once(self.meta / "format", FORMAT)
         del self.arch  # Another machine may have made the store first.
 
-    def write_once(self, path: Path, line: str) -> bool:
-        """Create a one-line file unless it exists. Of several racing writers, exactly one gets True."""
+    def write_once(self, path: Path, line: str, mode: int = 0o644) -> bool:
+        """Create a file unless it exists. Of several racing writers, exactly one gets True."""
         if path.exists():
             return False
         draft = temporary_name(path, self.staging)
         try:
             draft.write_text(f"{line}\n")
-            draft.chmod(0o644)
+            draft.chmod(mode)
             try:
                 os.link(draft, path)
             except FileExistsError:

@@ -36,12 +36,22 @@ def unpack(chunks: Iterable[bytes], folder: Path, *, cli_only: bool, check_md5: 
         # A redist archive carries the whole release twice more in .packages/, as a .deb and an .rpm.
         return ".packages" in parts or (cli_only and is_gui_only(parts))
 
-    def expect(size: int) -> None:
-        extractor.expect(size // 3 if cli_only else size)  # The GUI is under two thirds of a release.
+    # The GUI is under two thirds of a release.
+    return _read(chunks, Extractor(folder, leave_out), share=1 / 3 if cli_only else 1, check_md5=check_md5)
 
+
+def check(chunks: Iterable[bytes], scratch: Path) -> None:
+    """Read an archive through, with all its own checks, and keep none of it."""
+    _read(chunks, Extractor(scratch, lambda parts: True), share=0, check_md5=True)
+
+
+def _read(chunks: Iterable[bytes], extractor: Extractor, *, share: float, check_md5: bool) -> Unpacked:
+    def expect(size: int) -> None:
+        extractor.expect(int(size * share))
+
+    folder = extractor.destination
     stream = Stream(chunks)
     head = stream.peek(4096)
-    extractor = Extractor(folder, leave_out)
     unpacked = Unpacked(folder, checksums=extractor.checksums)
     if makeself.is_makeself(head):
         header = makeself.read_header(stream.peek(MAX_HEADER_BYTES))

@@ -65,11 +65,16 @@ def _apt_options(folder: Path) -> list[str]:
     return [f"-o{name}={value}" for name, value in settings.items()]
 
 
-def _update_apt(folder: Path) -> None:
+def _debian_archive() -> str:
     found = shutil.which("apt-get") and _run("apt-get", "indextargets", "--no-release-info", "--format=$(REPO_URI)")
     archive = next((uri for uri in (found or "").split() if uri.rstrip("/").endswith("/debian")), None)
     if not archive:
         raise SystemExit("The real binaries come from Debian's archive. Run this on Debian, or in its container.")
+    return archive
+
+
+def _update_apt(folder: Path) -> None:
+    archive = _debian_archive()
     options = "[signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
     suites = ("bookworm main non-free", "trixie non-free")
     (folder / "sources.list").write_text("".join(f"deb {options} {archive} {suite}\n" for suite in suites))
@@ -87,6 +92,17 @@ def debian(name: str, *packages: str) -> Path:
             package.unlink()
 
     return cached(name, build)
+
+
+def root_file_system(name: str, *packages: str) -> Path:
+    """A small Debian as a tar, with what nsys's importer needs. There is no image registry to pull from."""
+
+    def build(folder: Path) -> None:
+        include = ",".join(("libdw1", "libstdc++6", "libssh-4", *packages))
+        output = folder / "root.tar"
+        _run("mmdebstrap", "--variant=essential", f"--include={include}", "bookworm", output, _debian_archive())
+
+    return cached(f"root-{name}", build) / "root.tar"
 
 
 def conda(name: str, *packages: str) -> Path:

@@ -1,0 +1,158 @@
+"""Podman, Apptainer and Compose, on images made here from Debian's packages and the real nsys."""
+
+import json
+
+import pytest
+
+from tests.real.conftest import CHECKOUT
+from tests.real.support import capture, need_root, pip_settings
+from tests.support import archives, binaries
+from tests.support.binaries import NEW, OLD
+from tests.support.sandbox import need
+
+NGC = "/usr/local/cuda-11.8/NsightSystems-cli-2022.4.2"
+PATH = "/usr/local/nvidia/bin:/usr/local/cuda/bin:/usr/local/bin:/usr/bin:/bin"
+PROFILE = ["nsys", "profile", "-t", "osrt", "-o", "/out/made", "sleep", "0.2"]
+EXAMPLES = CHECKOUT / "docs/examples"
+
+
+@pytest.fixture
+def box(box):
+    """Podman with storage of its own, and settings that work inside a virtual machine."""
+    need_root(), need("podman", "runc")
+    configuration = {
+        "containers.conf": b"""[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
+            [engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "none"
+            """
+        + f'tmp_dir = "{box.folder}/podman/tmp"\n'.encode(),
+        "storage.conf": f"""[storage]\ndriver = "overlay"
+            graphroot = "{box.folder}/podman/graph"\nrunroot = "{box.folder}/podman/run"
+            [storage.options.overlay]\nskip_mount_home = "true"\n""".encode(),
+    }
+    archives.write_tree(box.folder, configuration)
+    box.env |= {
+        "CONTAINERS_CONF": box.folder / "containers.conf",
+        "CONTAINERS_STORAGE_CONF": box.folder / "storage.conf",
+    }
+    box.env["PATH"] += f":/usr/sbin:{binaries.conda('containers', 'apptainer', 'docker-compose')}/bin"
+    box.script("docker", "exit 1")
+    return box
+
+
+def root_folder(box, *, with_nsys=True):
+    root = box.folder / "root"
+    (root / "out").mkdir(parents=True)
+    box.call("tar", "-xf", binaries.root_file_system("slim"), "-C", root)
+    archives.write_tree(root, {".singularity.d/env/10-docker2singularity.sh": f'export PATH="{PATH}"\n'.encode()})
+    if with_nsys:
+        links = {"usr/local/cuda": "/etc/alternatives/cuda", "etc/alternatives/cuda": "/usr/local/cuda-11.8"}
+        archives.write_tree(root, links | {"usr/local/cuda-11.8/bin/nsys": f"{NGC}/bin/nsys"})
+        box.call("cp", "-al", binaries.tree(OLD), f"{root}{NGC}")
+    return root
+
+
+def import_image(box, root, name="localhost/test"):
+    box.call("sh", "-c", f'tar -cf - -C {root} . | podman import --change "ENV PATH={PATH}" - {name}')
+    return name
+
+
+def podman_run(box, *words):
+    return capture(box, "podman", "run", "--rm", "--network=none", "-v", f"{box.cwd}:/out", *words)
+
+
+def made_by(box):
+    return (box.cwd / "made.nsys-rep").read_bytes()[29:40]
+
+
+def test_podman(box):
+    image = import_image(box, root_folder(box))
+    box.run("install", "2023.4.4", "--cli-only")
+    box.run("install", "cupti@12.4.127", "--source", "pip", **pip_settings())
+    done = box.run("mount", image, "--cupti", "12.4", "--counters", "--verify")
+    mounts = done.stdout.split()
+    assert f"dst={NGC}," in mounts[1] and "Verified" in done.stderr
+    assert OLD in podman_run(box, image, "nsys", "--version")
+    podman_run(box, *mounts, image, *PROFILE)
+    assert made_by(box) == b"2023@4@4@54"
+    ours = box.call("md5sum", box.root / "cupti/12.4.127/lib/libcupti.so.12").stdout.split()[0]
+    assert ours in podman_run(box, *mounts, image, "md5sum", f"{NGC}/target-linux-x64/libcupti.so.12.4")
+    assert "error [shadowed]" in box.fails("mount", image, "--dest", "/opt/elsewhere", "--verify")
+
+    box.script("docker", 'exec podman "$@"')  # The path that Docker takes: create, export, remove.
+    assert box.run("mount", image, "--format", "docker").stdout.split() == mounts[:2]
+    assert box.call("podman", "ps", "--all", "--quiet").stdout == box.call("podman", "image", "mount").stdout == ""
+
+
+@pytest.mark.parametrize("layout", ["none", "debian"])
+def test_ours_wins_where_there_is_no_folder_to_cover(box, layout):
+    root = root_folder(box, with_nsys=False)
+    if layout == "debian":
+        box.call("cp", "-al", f"{binaries.debian_layout(OLD)}/usr", root)
+    image = import_image(box, root)
+    box.run("link", binaries.tree(NEW))
+    podman_run(box, *box.run("mount", image).stdout.split(), image, *PROFILE)
+    assert made_by(box) == b"2023@4@4@54"
+
+
+def test_verify_names_a_missing_library(box):
+    root = root_folder(box, with_nsys=False)
+    for library in root.glob("usr/lib/*/libgssapi_krb5*"):
+        library.unlink()
+    box.run("link", binaries.tree(NEW))
+    said = box.fails("mount", import_image(box, root), "--verify")
+    assert "error [importer-broken]" in said and "libgssapi_krb5.so.2" in said
+
+
+def test_apptainer(box):
+    box.env["APPTAINER_USERNS"] = "1"
+    box.call("apptainer", "build", "--mksquashfs-args", "-noD -noF", "test.sif", root_folder(box))
+    box.run("link", binaries.tree(NEW)), box.install_cupti("12.4.127")
+    mounts = box.run("mount", "test.sif", "--cupti", "12.4", "--verify").stdout.split()
+    assert mounts[1].endswith(f"dst={NGC},ro")
+    capture(box, "apptainer", "exec", "--bind", f"{box.cwd}:/out", *mounts, "test.sif", *PROFILE)
+    assert made_by(box) == b"2023@4@4@54"
+
+
+def test_compose(box):
+    box.env["NSYSUP_ROOT"] = box.folder / 'a $HOME "b"'
+    box.install("2031.1.1.10")
+    words = ["nvcr.io/nvidia/nemo:25.07.01", "--format", "compose", "--service", "trainer", "--counters"]
+    (box.cwd / "nsys.yaml").write_text(box.run("mount", *words).stdout)
+    merged = box.call(
+        "docker-compose", "-f", EXAMPLES / "compose.yaml", "-f", "nsys.yaml", "config", "--format", "json"
+    )
+    service = json.loads(merged.stdout)["services"]["trainer"]
+    own, ours = service["volumes"]
+    assert own["target"] == "/work" and ours["read_only"] and service["cap_add"] == ["SYS_ADMIN"]
+    assert ours["source"].replace("$$", "$") == f"{box.env['NSYSUP_ROOT']}/nsys/2031.1.1.10-1234567"
+
+
+def test_the_example_dockerfiles(box):
+    wheels = box.folder / "wheels"
+    pip = ["/usr/bin/python3", "-m", "pip", "download", "--quiet", "--dest", wheels]
+    box.call(*pip, CHECKOUT, "hatchling", **pip_settings())
+    for name, packages in (("slim", []), ("python", ["python3-venv"])):
+        changes = [f"--change=ENV {each}" for each in ("PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels", f"PATH={PATH}")]
+        box.call("podman", "import", *changes, binaries.root_file_system(name, *packages), f"localhost/{name}")
+    box.call(
+        "sh",
+        "-c",
+        f"mkdir source && cd {CHECKOUT} && cp -r LICENSE README.md pyproject.toml nsysup manifests scripts {box.cwd}/source",
+    )
+    build = ["podman", "build", "--pull-never", "--network=host", "-v", f"{wheels}:/wheels:ro", "--tag=made"]
+    build += ["--build-arg=NSYS=2023.4.4", f"--build-arg=NSYSUP_MIRROR={box.server.url}"]
+    box.cwd.chmod(0o777)
+
+    box.call(*build, "--build-arg=BASE=localhost/python", "-f", EXAMPLES / "Dockerfile", "source")
+    podman_run(box, "--user=54321", "made", *PROFILE)
+    assert made_by(box) == b"2023@4@4@54"
+    assert (
+        podman_run(
+            box, "made", "sh", "-c", "ls -A /root/.cache /opt/tools/.nsysup/staging 2>/dev/null | grep -v : | xargs"
+        )
+        == "\n"
+    )
+
+    stages = ["--build-arg=BUILDER=localhost/python", "--build-arg=BASE=localhost/slim"]
+    box.call(*build, *stages, "-f", EXAMPLES / "multi-stage.Dockerfile", "source")
+    assert NEW in podman_run(box, "--user=54321", "made", "sh", "-c", "! command -v python3 && nsys --version")
