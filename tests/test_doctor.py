@@ -334,3 +334,10 @@ def test_every_finding_is_in_the_troubleshooting_guide():
     used = {*re.findall(r'(?:Finding|Objection)\(\s*"([a-z-]+)"', source), *manifest.load("signatures")["faults"]}
     documented = re.findall(r"^### `([a-z-]+)`", (checkout / "docs/troubleshooting.md").read_text(), re.MULTILINE)
     assert set(documented) == used
+
+
+def test_a_mirror_with_nothing_suitable_does_not_spoil_the_advice(box):
+    box.publish("2022.4.2.1", cuda="11.8"), box.run("install", "2022.4"), gpu(box, H100)
+    assert box.doctor()["nsys-too-old"]["fix"][0] == "nsysup install 2026.6.1.251"
+    assert "no nsys within reach" in box.run("doctor", "--fix", "--yes", status=1).stderr
+    assert "knows only CUDA 11.8" in box.run("install", "auto", "--cuda", "12.8").stderr

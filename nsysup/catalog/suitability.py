@@ -32,6 +32,7 @@ def hardware_of(driver: Driver, catalog: Catalog) -> Hardware:
 class Objection(NamedTuple):
     id: str  # The finding that doctor gives for it.
     reason: str
+    is_fatal: bool
 
 
 def objections(tool: Tool, version: Version, cuda: Version | None, hardware: Hardware) -> list[Objection]:
@@ -41,16 +42,18 @@ def objections(tool: Tool, version: Version, cuda: Version | None, hardware: Har
     capability = hardware.compute_capability
     if capability and capability < TURING and version >= NEEDS_TURING_FROM[tool]:
         reason = f"{name} does not support this GPU (compute capability {dotted(capability)})"
-        found.append(Objection("gpu-unsupported", reason))
+        found.append(Objection("gpu-unsupported", reason, is_fatal=True))
     if cuda and hardware.cuda:
         driver = f"the driver is for CUDA {dotted(hardware.cuda)}"
+        # Within one major release of CUDA, nsys mostly traces all the same, and itself mixes CUPTI versions.
+        is_far = cuda[0] != hardware.cuda[0]
         if tool is NSYS and cuda < hardware.cuda:
-            found.append(Objection("nsys-too-old", f"{name} knows only CUDA {dotted(cuda)}, and {driver}"))
+            found.append(Objection("nsys-too-old", f"{name} knows only CUDA {dotted(cuda)}, and {driver}", is_far))
         if tool is CUPTI and cuda > hardware.cuda:
-            found.append(Objection("cupti-mismatch", f"{name} needs CUDA {dotted(cuda)}, and {driver}"))
+            found.append(Objection("cupti-mismatch", f"{name} needs CUDA {dotted(cuda)}, and {driver}", is_far))
     if tool is NSYS and version[:3] in WRONG_EVENT_ORDER:
         reason = f'{name} is known to lose captures with "Wrong event order"'
-        found.append(Objection("wrong-event-order", reason))
+        found.append(Objection("wrong-event-order", reason, is_fatal=False))
     return found
 
 

@@ -74,7 +74,8 @@ def install(
     _check_usage(template, wanted)
     # A pin names both tools, and only CUPTI has wheels.
     requests = [template._replace(spec=each, via_pip=template.via_pip and _is_cupti(each)) for each in wanted]
-    resolver = Resolver(settings, events, Hardware(cuda, compute_capability), use_cache=not (no_cache or dry_run))
+    given = Hardware(cuda, compute_capability)
+    resolver = Resolver(settings, events, given, use_cache=not (no_cache or dry_run))
     if dry_run:
         _show_plan([_planned(request, resolver, session) for request in requests], as_json)
         return
@@ -82,8 +83,7 @@ def install(
     for request in requests:
         installation, changed = operation.install(request, resolver, settings, stores, events)
         _announce(installation, changed, session)
-        if not cuda:  # With --cuda it is meant for another machine.
-            hardware.warn_if_unsuitable(installation, settings, events, remember=not no_cache)
+        hardware.warn_if_unsuitable(installation, given, settings, events, remember=not no_cache)
         done.append(installation)
     _advise(done, session, use)
     if as_json:

@@ -19,6 +19,8 @@ COMMANDS = {
     "use": ("use", "use"),
     "which": ("which", "which"),
     "doctor": ("doctor", "doctor"),
+    "profile": ("profile", "profile"),
+    "analyze": ("analyze", "analyze"),
     "exec": ("exec", "execute"),
     "env": ("env", "env"),
     "init": ("init", "init"),

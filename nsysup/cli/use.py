@@ -59,7 +59,7 @@ def _use(
         settings = _switch_shell(wanted, session)
     rows = [_record(tool, spec, scope, session) for tool, spec in wanted.items()]
     for installation in filter(None, choices.values()):
-        hardware.warn_if_unsuitable(installation, settings, events)
+        hardware.warn_if_unsuitable(installation, Hardware(cuda, compute_capability), settings, events)
     obstacles = (advice.obstacles(settings, stores, each) for each in filter(None, choices.values()))
     for obstacle in dict.fromkeys(each for found in obstacles for each in found):
         output.warn(*obstacle)

@@ -58,9 +58,11 @@ class Image(ABC):
         """The image's own PATH: in its configuration, or where Apptainer or enroot keep that."""
         if self.declared_path:
             return self.declared_path
-        scripts = [f"/.singularity.d/env/{name}" for name in self.names("/.singularity.d/env") or ()]
+        # Of Apptainer's scripts, those from the Docker image and the definition file. The rest are conditional.
+        names = (name for name in self.names("/.singularity.d/env") or () if name.startswith(("10-", "90-", "91-")))
+        scripts = [f"/.singularity.d/env/{name}" for name in names]
         path = None
-        for file in filter(lambda name: not name.endswith(("-apps.sh", "-base.sh")), scripts or ["/etc/environment"]):
+        for file in scripts or ["/etc/environment"]:
             text = self.head(file).decode(errors="replace")
             for value in re.findall(r"^\s*(?:export\s+)?PATH=(.*)", text, re.MULTILINE):
                 value = re.sub(r"[\"']", "", value).strip()

@@ -41,12 +41,11 @@ def loadable(facts: Facts) -> Iterator[Finding]:
             fix = Remedy([f"nsysup use {choice.installation.spec}"], [MendStore(choice.installation.store_root)])
         yield Finding("cupti-missing", ERROR, summary, [f"{CUPTI_PATH_VARIABLE} names that folder"], fix)
         return
-    level, driver_cuda = min(slots), facts.hardware.cuda
+    level = min(slots)
     for objection in objections(CUPTI, level, level, facts.hardware):
-        # nsys itself pairs a driver with a later CUPTI of the same major release.
-        is_minor = objection.id == "cupti-mismatch" and driver_cuda and level[0] == driver_cuda[0]
+        severity = ERROR if objection.is_fatal else WARNING
         fix = remedies.fitting_cupti(facts).then(Remedy(["# Or go back to nsys's own: nsysup use cupti@system"]))
-        yield Finding(objection.id, WARNING if is_minor else ERROR, objection.reason, [str(folder / slots[level])], fix)
+        yield Finding(objection.id, severity, objection.reason, [str(folder / slots[level])], fix)
 
 
 def shadowed(facts: Facts) -> Iterator[Finding]:

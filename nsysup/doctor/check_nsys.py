@@ -134,16 +134,13 @@ def suits(facts: Facts) -> Iterator[Finding]:
     copy = facts.active
     if not (copy and copy.version and (copy.works or copy.package)):
         return
-    cuda, driver_cuda = facts.cuda_of(copy), facts.hardware.cuda
-    for objection in objections(NSYS, copy.version, cuda, facts.hardware):
+    for objection in objections(NSYS, copy.version, facts.cuda_of(copy), facts.hardware):
         evidence = [describe(copy)]
-        # Within one major release of CUDA, an older nsys mostly traces all the same.
-        is_far_behind = objection.id == "nsys-too-old" and cuda and driver_cuda and cuda[0] < driver_cuda[0]
         if objection.id == "gpu-unsupported":
             evidence += dict.fromkeys(gpu.name for gpu in facts.driver.gpus)
-        elif objection.id == "nsys-too-old" and not is_far_behind:
+        elif objection.id == "nsys-too-old" and not objection.is_fatal:
             evidence.append("So small a gap is often harmless, but it can lose every kernel")
-        severity = ERROR if is_far_behind or objection.id == "gpu-unsupported" else WARNING
+        severity = ERROR if objection.is_fatal else WARNING
         need = Need(version=(2024, 2) if objection.id == "wrong-event-order" else ())
         yield Finding(objection.id, severity, objection.reason, evidence, remedies.another_nsys(facts, need))
 

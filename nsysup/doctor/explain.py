@@ -29,12 +29,11 @@ def explain(finding_id: str, sighting: Sighting, evidence: str, facts: Facts, kn
     remedy = first.then(remedies.expand(fault["fix"], facts, need))
     for verdict, cause in _ranked(fault.get("causes", ()), facts, known):
         notes.append(f"{verdict} cause: {cause['text']}")
-        if verdict != "Unlikely":
-            steps = remedies.expand(cause["fix"], facts, need)
-            # Only a cause that the facts bear out may be repaired unattended.
-            remedy = remedy.then(
-                Remedy([f"# If {cause['text']}:", *steps.lines], steps.repairs if verdict == "Likely" else ())
-            )
+        if others := sorted(known & set(cause["signs"])):
+            remedy = remedy.then(Remedy([f"# First fix {' and '.join(others)}."]))
+        elif verdict != "Unlikely":
+            # Advice only: a guess is never repaired unattended.
+            remedy = remedy.then(Remedy([f"# If {cause['text']}:", *remedies.expand(cause["fix"], facts, need).lines]))
     severity = min(
         (each or fault.get("severity", ERROR) for each in sighting.severities or [None]), key=SEVERITIES.index
     )

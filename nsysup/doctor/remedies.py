@@ -41,6 +41,9 @@ def expand(lines: list[str], facts: Facts, need: Need | None = None) -> Remedy:
     def part(line: str) -> Remedy:
         if line == "{another nsys}":
             return another_nsys(facts, need or Need())
+        if line == "{newer nsys}":
+            current = facts.winner.version if facts.about_this_machine and facts.winner else None
+            return another_nsys(facts, Need(version=(*current, 1) if current else ()))
         return fitting_cupti(facts) if line == "{fitting cupti}" else Remedy([line])
 
     return Remedy().then(*map(part, lines))
@@ -53,10 +56,13 @@ def another_nsys(facts: Facts, need: Need) -> Remedy:
     at_hand = [copy for copy in copies if _serves(copy, facts, hardware, need)]
     if copy := max(at_hand, key=lambda copy: (copy.origin == OURS, copy.version), default=None):
         return switch_to(copy, facts)
-    releases = facts.catalog.matching(Spec(NSYS), facts.settings.host)
-    release = best([each for each in releases if each.version >= need.version], hardware)
+    releases = [each for each in facts.catalog.of(NSYS, facts.settings.host) if each.version >= need.version]
+    # The mirror's, if it has one that suits. Advice must be right even where it takes more work to follow.
+    listed = [each for each in releases if each.key in facts.catalog.listed]
+    suitable = [each for each in listed if not objections(NSYS, each.version, each.cuda, hardware)]
+    release = best(suitable or releases, hardware)
     if release is None:
-        return Remedy(["# No known release suits this machine and this need. Try:", "nsysup refresh"])
+        return Remedy(["# No newer release is known. To look for one:", "nsysup refresh"])
     remedy = _install(release.spec, hardware, facts)
     fallback = best(releases, Hardware(hardware.cuda, _VOLTA))
     if not hardware.compute_capability and release.version >= NEEDS_TURING_FROM[NSYS] and fallback:
@@ -73,7 +79,7 @@ def switch_to(copy: Copy, facts: Facts) -> Remedy:
 
 
 def fitting_cupti(facts: Facts) -> Remedy:
-    release = best(facts.catalog.matching(Spec(CUPTI), facts.settings.host), facts.hardware)
+    release = best(facts.catalog.of(CUPTI, facts.settings.host), facts.hardware)
     if release is None or not facts.hardware.cuda:
         return Remedy(["# On the machine with the GPU:", "nsysup install cupti@auto", "nsysup use cupti@auto"])
     return _install(release.spec, facts.hardware, facts)

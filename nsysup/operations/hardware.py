@@ -38,11 +38,12 @@ def detect(settings: Settings, *, thorough: bool = False, remember: bool = True)
 
 
 def warn_if_unsuitable(
-    installation: Installation, settings: Settings, events: Events, *, remember: bool = True
+    installation: Installation, given: Hardware, settings: Settings, events: Events, *, remember: bool = True
 ) -> None:
-    hardware = detect(settings, remember=remember) if installation.arch is settings.host else Hardware()
+    """With a CUDA level given, or another architecture, it is meant for another machine than this."""
+    is_for_here = installation.arch is settings.host and not given.cuda
+    hardware = detect(settings, remember=remember) if is_for_here else given
     cuda = installation.cuda if hardware.cuda else None
     for objection in objections(installation.tool, installation.version, cuda, hardware):
         auto = Spec(installation.tool, keyword=AUTO)
-        has_driver = f"`nsysup install {auto}` picks a release that suits this machine."
-        events.warn(objection.reason, has_driver if hardware.cuda else "Prefer nsys 2024.2 or later.")
+        events.warn(objection.reason, f"`nsysup install {auto}` picks the newest release that suits a machine.")

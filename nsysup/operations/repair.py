@@ -9,6 +9,7 @@ from nsysup import process
 from nsysup.activation import pins, shims
 from nsysup.activation.environment import cupti_link_folder
 from nsysup.activation.selection import GLOBAL, LOCAL
+from nsysup.catalog.suitability import objections
 from nsysup.doctor.facts import Facts
 from nsysup.doctor.finding import INFO, Finding, MendStore, Obtain, PipUninstall, Select
 from nsysup.errors import NsysupError
@@ -32,16 +33,16 @@ class Step(NamedTuple):
 
 def plan(findings: Iterable[Finding], facts: Facts, events: Events) -> list[Step]:
     """Findings come worst first, so the worst one decides each tool's version."""
-    steps: dict[object, Step] = {}
+    steps: dict[object, Step | None] = {}
     for repair in (each for finding in findings if finding.severity != INFO for each in finding.remedy.repairs):
         if isinstance(repair, PipUninstall):
             steps.setdefault(repair.argv, _pip_step(repair, facts))
         elif isinstance(repair, MendStore):
             steps.setdefault(repair.root, _mend_step(Store(repair.root, facts.settings.host)))
         elif repair.spec.tool not in steps:
-            make = _obtain_step(repair, facts, events) if isinstance(repair, Obtain) else _select_step(repair, facts)
-            steps[repair.spec.tool] = make
-    return list(steps.values())
+            step = _obtain_step(repair, facts, events) if isinstance(repair, Obtain) else _select_step(repair, facts)
+            steps[repair.spec.tool] = step
+    return list(filter(None, steps.values()))
 
 
 def _pip_step(repair: PipUninstall, facts: Facts) -> Step:
@@ -67,7 +68,7 @@ def _mend_step(store: Store) -> Step:
     return Step(f"Repair the shims and links in {store.root}", run)
 
 
-def _obtain_step(repair: Obtain, facts: Facts, events: Events) -> Step:
+def _obtain_step(repair: Obtain, facts: Facts, events: Events) -> Step | None:
     settings, stores = facts.settings, facts.stores
     resolver = Resolver(settings, events, repair.hardware, use_cache=False)
     if settings.mirror:
@@ -75,6 +76,11 @@ def _obtain_step(repair: Obtain, facts: Facts, events: Events) -> Step:
     spec = repair.spec
     is_selected = spec == facts.choice(spec.tool).selection.spec
     release = resolver.resolve(spec, settings.host)
+    faults = objections(release.tool, release.version, release.cuda, repair.hardware)
+    current = facts.choice(spec.tool).installation
+    if not is_selected and (any(each.is_fatal for each in faults) or (current and current.version == release.version)):
+        events.warn(f"there is no {spec.tool} within reach that would help", "Add one to the mirror.")
+        return None
 
     def run() -> None:
         install(Request(release.spec, settings.host), resolver, settings, stores, events)

@@ -134,11 +134,9 @@ def test_the_example_dockerfiles(box):
     for name, packages in (("slim", []), ("python", ["python3-venv"])):
         changes = [f"--change=ENV {each}" for each in ("PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels", f"PATH={PATH}")]
         box.call("podman", "import", *changes, binaries.root_file_system(name, *packages), f"localhost/{name}")
-    box.call(
-        "sh",
-        "-c",
-        f"mkdir source && cd {CHECKOUT} && cp -r LICENSE README.md pyproject.toml nsysup manifests scripts {box.cwd}/source",
-    )
+    (box.cwd / "source").mkdir()
+    needed = ("LICENSE", "README.md", "pyproject.toml", "nsysup", "manifests", "scripts")
+    box.call("cp", "-r", *needed, box.cwd / "source", cwd=CHECKOUT)
     build = ["podman", "build", "--pull-never", "--network=host", "-v", f"{wheels}:/wheels:ro", "--tag=made"]
     build += ["--build-arg=NSYS=2023.4.4", f"--build-arg=NSYSUP_MIRROR={box.server.url}"]
     box.cwd.chmod(0o777)
@@ -146,12 +144,7 @@ def test_the_example_dockerfiles(box):
     box.call(*build, "--build-arg=BASE=localhost/python", "-f", EXAMPLES / "Dockerfile", "source")
     podman_run(box, "--user=54321", "made", *PROFILE)
     assert made_by(box) == b"2023@4@4@54"
-    assert (
-        podman_run(
-            box, "made", "sh", "-c", "ls -A /root/.cache /opt/tools/.nsysup/staging 2>/dev/null | grep -v : | xargs"
-        )
-        == "\n"
-    )
+    assert podman_run(box, "made", "sh", "-c", "find /root/.cache /opt/tools/.nsysup/staging/* 2>&-; echo") == "\n"
 
     stages = ["--build-arg=BUILDER=localhost/python", "--build-arg=BASE=localhost/slim"]
     box.call(*build, *stages, "-f", EXAMPLES / "multi-stage.Dockerfile", "source")

@@ -1,9 +1,7 @@
 """Small SQLite files with the tables and columns of an nsys export."""
 
 import sqlite3
-from collections.abc import Iterable
 from contextlib import closing
-from pathlib import Path
 
 TOO_OLD = (
     "Installed CUDA driver version (12.6) is not supported by this build of Nsight Systems. "
@@ -12,16 +10,10 @@ TOO_OLD = (
 NO_EVENTS = "No CUDA events collected. Does the process use CUDA?"
 
 
-def write_export(
-    path: Path,
-    kernels: Iterable[tuple[int, int, int, str]] = (),
-    copies: Iterable[tuple[int, int]] = (),
-    warnings: Iterable[str] = (),
-    duration: int = 1000,
-) -> Path:
+def fill(connection, kernels=(), copies=(), warnings=(), duration=1000):
     """A kernel is (device, start, end, name), and a copy is (kind, bytes)."""
-    names: dict[str, int] = {}
-    tables: dict[str, Iterable[tuple[object, ...]]] = {
+    names = {}
+    tables = {
         "ANALYSIS_DETAILS(duration)": [(duration,)],
         "CUPTI_ACTIVITY_KIND_KERNEL(deviceId, start, end, demangledName, globalPid)": [
             (*row[:3], names.setdefault(row[3], len(names)), (row[0] + 1) << 24) for row in kernels
@@ -32,10 +24,14 @@ def write_export(
         "TARGET_INFO_GPU(id, name)": [(0, "NVIDIA H100"), (1, "NVIDIA A100")],
         "META_DATA_EXPORT(name, value)": [("EXPORT_PRODUCT_VERSION", "2025.6.3.0")],
     }
+    for table, rows in tables.items():
+        if rows:  # nsys leaves an empty table out.
+            connection.execute(f"CREATE TABLE {table}")
+            marks = ",".join("?" * (table.count(",") + 1))
+            connection.executemany(f"INSERT INTO {table.partition('(')[0]} VALUES ({marks})", rows)
+
+
+def write_export(path, *contents, **named):
     with closing(sqlite3.connect(path)) as connection, connection:
-        for table, rows in tables.items():
-            if rows:  # nsys leaves an empty table out.
-                connection.execute(f"CREATE TABLE {table}")
-                marks = ",".join("?" * (table.count(",") + 1))
-                connection.executemany(f"INSERT INTO {table.partition('(')[0]} VALUES ({marks})", rows)
+        fill(connection, *contents, **named)
     return path

@@ -1,0 +1,1 @@
+"""`nsys profile`, checked before and after, here or over ssh."""
