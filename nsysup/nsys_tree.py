@@ -17,6 +17,8 @@ PROGRAMS = ("nsys", "nsys-ui")
 IMPORTER = "QdstrmImporter"
 TARGET_FOLDERS = {arch.target_folder: arch for arch in ARCHES}
 CUPTI_LINK_FOLDER = "nsys"
+# For our own test captures. With CPU sampling, nsys 2022.4 often hangs on a busy machine as the program exits.
+NO_SAMPLING = ("--sample=none", "--cpuctxsw=none")
 VERSION_TIMEOUT = 20.0  # It takes 20 ms, but the first read from a cluster's file system can be slow.
 
 

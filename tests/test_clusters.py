@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 from nsysup.platforms import SBSA
 from tests.support import archives
@@ -59,3 +60,14 @@ def test_modulefiles_refuse_a_path_that_would_become_code(box):
     box.env["NSYSUP_ROOT"] = box.folder / "a}[exec touch ran]{"
     box.install(A)
     assert "cannot carry" in box.fails("modulefiles", "modules") and not (box.cwd / "modules").exists()
+
+
+def test_the_sbatch_examples(box):
+    box.publish("2025.5.1.122"), box.run("install", "2025.5.1.122-1234567")
+    box.script("srun", 'echo "$NSYSUP_VERSION" "$@"'), box.script("podman", "exit 1"), box.script("docker", "exit 1")
+    examples = Path(__file__).parents[1] / "docs/examples"
+    assert box.call("bash", examples / "job.sbatch", SLURM_JOB_ID=1).stdout.startswith("2025.5.1.122 nsysup profile")
+    ours = f"{box.tree('2025.5.1.122')}:/usr/local/cuda-12.9/NsightSystems-cli-2025.1.1:ro"
+    assert f"={box.cwd}:/work,{ours} nsys" in box.call("bash", examples / "pyxis.sbatch").stdout
+    assert f"={box.cwd}:/work nsys" in box.call("bash", examples / "pyxis.sbatch", NSYS="system").stdout
+    assert box.call("bash", examples / "pyxis.sbatch", NSYS="2020", status=1).stdout == ""

@@ -8,10 +8,11 @@ from nsysup import process
 from nsysup.doctor import check_report, diagnose
 from nsysup.doctor.facts import Facts
 from nsysup.doctor.finding import ERROR, Finding, Remedy, has_error
+from nsysup.nsys_tree import NO_SAMPLING
 from nsysup.reports import header
 from nsysup.reports.export import scratch_folder
 
-_TIMEOUT = 25
+_TIMEOUT = 60
 _LAUNCHED = "nsysup probe: launched a kernel"
 
 
@@ -22,14 +23,9 @@ def probe(facts: Facts, known: Set[str]) -> tuple[str, list[Finding]]:
     trace = "cuda,osrt" if facts.driver.is_present else "osrt"
     program = Path(__file__).with_name("probe_program.py")
     with scratch_folder(facts.settings) as scratch:
-        argv: list[str | Path] = [facts.on_path[0], "profile", f"--trace={trace}", "--force-overwrite=true"]
+        argv: list[str | Path] = [facts.on_path[0], "profile", f"--trace={trace}", *NO_SAMPLING]
         argv += [f"--output={str(scratch).replace('%', '%%')}/probe", sys.executable, "-I", "-S", program, _LAUNCHED]
-        for _ in range(2):  # nsys 2022.4 now and then hangs at its start.
-            result = process.run(
-                argv, facts.settings.environ, timeout=_TIMEOUT, cwd=facts.settings.cwd, reap_daemons=True
-            )
-            if result.status is not None:
-                break
+        result = process.run(argv, facts.settings.environ, timeout=_TIMEOUT, reap_daemons=True)
         findings = diagnose.check_text("the probe's output", result.output, facts, known)
         reports = [*scratch.glob("probe.nsys-rep"), *scratch.glob("probe.qdrep")]
         found = header.read(reports[0]) if reports else None

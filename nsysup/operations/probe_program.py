@@ -28,4 +28,4 @@ def launch() -> bool:
 if __name__ == "__main__":
     if launch():
         os.write(1, f"{sys.argv[1]}\n".encode())
-    time.sleep(0.2)  # nsys 2022.4 is likelier to hang on a program that ends at once.
+    time.sleep(0.2)  # Something for the OS runtime trace to record.

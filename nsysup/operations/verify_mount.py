@@ -20,7 +20,7 @@ _PASSED = "nsysup: the report was made"
 _SCRIPT = f"""
 nsys --version || exit
 out=${{TMPDIR:-/tmp}}/nsysup-verify-$$
-nsys profile --trace=osrt --sample=none --cpuctxsw=none --force-overwrite=true -o "$out" /bin/sh -c 'sleep 1 || :'
+nsys profile --trace=osrt {" ".join(nsys_tree.NO_SAMPLING)} -o "$out" /bin/sh -c 'sleep 1 || :'
 if [ -s "$out.nsys-rep" ] || [ -s "$out.qdrep" ]; then echo '{_PASSED}'; else "$0"/*/{nsys_tree.IMPORTER} --version; fi
 rm -f "$out".*
 """

@@ -1,9 +1,9 @@
 import os
-import subprocess
 
 import pytest
 
 from nsysup import process
+from nsysup.nsys_tree import NO_SAMPLING
 
 NOBODY = 65534
 
@@ -21,11 +21,8 @@ def pip_settings():
 
 
 def capture(box, *argv, **env):
-    """Run a command that profiles. nsys 2022.4 now and then hangs at its start, so it gets three tries."""
-    for _ in range(3):
-        words = [str(word) for word in argv]
-        result = process.run(words, box.environ(**env), timeout=40, cwd=box.cwd, reap_daemons=True)
-        if result.status is not None:
-            assert result.ok, result.output
-            return result.output
-    raise subprocess.TimeoutExpired(argv, 40)
+    """Run a command that may profile, with no CPU sampling, and leave no agent of nsys's behind."""
+    words = [each for word in argv for each in ((word, *NO_SAMPLING) if word == "profile" else (str(word),))]
+    result = process.run(words, box.environ(**env), timeout=200, cwd=box.cwd, reap_daemons=True)
+    assert result.ok, result.output
+    return result.output

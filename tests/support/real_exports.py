@@ -6,15 +6,15 @@ from contextlib import closing
 from pathlib import Path
 
 from nsysup import process
+from nsysup.nsys_tree import NO_SAMPLING
 
 NAMES = 500
 
 
 def export_with_kernels(nsys: Path, folder: Path, count: int, environ: Mapping[str, str]) -> Path:
     report, path = folder / "real.nsys-rep", folder / "real.sqlite"
-    profile: list[str | Path] = [nsys, "profile", "-f", "true", "-t", "cuda", "-o", report, "sleep", "0.2"]
-    # nsys 2022.4 now and then hangs at its start.
-    assert any(process.run(profile, environ, timeout=40, reap_daemons=True).ok for _ in range(3))
+    profile: list[str | Path] = [nsys, "profile", *NO_SAMPLING, "-t", "cuda", "-o", report, "sleep", "0.2"]
+    assert process.run(profile, environ, timeout=120, reap_daemons=True).ok
     assert process.run([nsys, "export", "-t", "sqlite", "--lazy=false", "-o", path, report], environ, timeout=120).ok
     # On two GPUs, out of order and overlapping, as several streams give.
     values = {"start": "i * 1000 + i * 7919 % 5000", "deviceId": "i % 2"}
