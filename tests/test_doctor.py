@@ -82,6 +82,7 @@ def test_the_founding_case(box):
     assert list(found) == ["pip-shadow", "nsys-too-old", "dlprof", "shadowed"]
     assert found["pip-shadow"]["evidence"][1:] == ["nvidia-dlprof pulled it in", "It knows only CUDA 11.4"]
     assert found["pip-shadow"]["fix"][0] == f"{venv}/bin/python -m pip uninstall -y nvidia-nsys-cli nvidia-dlprof"
+    assert all(each["fix"] == found["pip-shadow"]["fix"] for each in found.values())
     assert found["shadowed"]["evidence"][1] == f"Hidden: nsys 2025.2.1.130 (other) at {newer}/bin/nsys"
     assert [(row["origin"], row["wins"]) for row in box.json("which", "--all")[:2]] == [("pip", True), ("other", False)]
 

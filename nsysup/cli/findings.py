@@ -10,10 +10,13 @@ _LABELS = {ERROR: ("error", "red"), WARNING: ("warning", "yellow"), INFO: ("note
 
 def render(findings: Iterable[Finding]) -> str:
     blocks = []
+    fixes: dict[tuple[str, ...], Finding] = {}
     for finding in findings:
         label, colour = _LABELS[finding.severity]
         lines = [f"{styled(f'{label} [{finding.id}]', fg=colour, bold=True)} {finding.summary}"]
         lines += [f"  - {line}" for line in finding.evidence]
-        lines += ["  Fix:", *(f"    {line}" for line in finding.remedy.lines)] if finding.remedy.lines else []
+        if fix := tuple(finding.remedy.lines):
+            first = fixes.setdefault(fix, finding)
+            lines += ["  Fix:", *(f"    {line}" for line in fix)] if first is finding else [f"  Fix: as for {first.id}"]
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)

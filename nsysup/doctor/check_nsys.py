@@ -43,8 +43,8 @@ def stale_packages(facts: Facts) -> Iterator[Finding]:
     for package in facts.packages:
         if package.name == packages.DLPROF:
             summary = f"{package.name} {package.version} is installed; it ended in 2022, and brings its own old nsys"
-            fix = remedies.pip_uninstall(package, facts).then(Remedy(["# For GPU utilization: nsysup analyze REPORT"]))
-            yield Finding("dlprof", WARNING, summary, [f"In {package.site}"], fix)
+            evidence = [f"In {package.site}", "`nsysup analyze REPORT` gives GPU utilization without it"]
+            yield Finding("dlprof", WARNING, summary, evidence, remedies.pip_uninstall(package, facts))
 
 
 def shadowed(facts: Facts) -> Iterator[Finding]:
@@ -66,7 +66,9 @@ def shadowed(facts: Facts) -> Iterator[Finding]:
     ]
     if newest := max(hidden, key=lambda copy: (copy.on_path, copy.version), default=None):
         fix = remedies.switch_to(newest, facts)
-        if newest.on_path:
+        if newest.on_path and winner.package:
+            fix = remedies.pip_uninstall(winner.package, facts)
+        elif newest.on_path:
             fix = Remedy([f'export PATH={shlex.quote(str(newest.path.parent))}:"$PATH"'])
         summary = f"a newer nsys, {dotted(newest.version or ())}, is hidden behind the one that runs"
         yield Finding("shadowed", WARNING, summary, [*evidence, f"Hidden: {describe(newest)}"], fix)

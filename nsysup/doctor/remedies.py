@@ -54,6 +54,9 @@ def another_nsys(facts: Facts, need: Need) -> Remedy:
     hardware = facts.hardware._replace(cuda=max(filter(None, (facts.hardware.cuda, need.cuda)), default=None))
     copies = [copy for copy in facts.copies if copy != facts.winner] if facts.about_this_machine else []
     at_hand = [copy for copy in copies if _serves(copy, facts, hardware, need)]
+    stale = facts.winner.package if at_hand and facts.winner else None
+    if stale and next((copy for copy in copies if copy.on_path), None) in at_hand:
+        return pip_uninstall(stale, facts)  # The next on PATH will do.
     if copy := max(at_hand, key=lambda copy: (copy.origin == OURS, copy.version), default=None):
         return switch_to(copy, facts)
     releases = [each for each in facts.catalog.of(NSYS, facts.settings.host) if each.version >= need.version]
