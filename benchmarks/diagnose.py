@@ -21,13 +21,14 @@ def healthy(machine: Bench) -> None:
 
 
 def log(machine: Bench, label: str, ending: str) -> None:
-    """Every line differs, by its time, step and loss, and the one fault is at the very end."""
+    """Every line differs, by its time, step and loss, and has words that signatures look for. The fault is last."""
     path = machine.folder / "job.log"
     with path.open("w") as file:
         step = 0
         while file.tell() < LOG_SIZE:
             step += 1
-            line = f"2026-01-05 10:{step // 60 % 60:02}:{step % 60:02} | INFO | step {step} | loss: {9 / step:.6f}"
+            line = f"2026-01-05 10:{step // 60 % 60:02}:{step % 60:02} | INFO | step {step} "
+            line += f"| perf/tflops 400 | failed 0 | /runs/nsys/best not found | loss: {9 / step:.6f}"
             file.write("".join(f"[rank{rank}]: {line} | tokens/s: {step * rank % 9973}{ending}" for rank in range(512)))
         file.write("Unknown driver API function index: 673")
     check = f'! "{machine.nsysup}" doctor --log-only job.log >found && grep -q cuModuleGetLoadingMode found'

@@ -7,12 +7,13 @@ import select
 import signal
 import subprocess
 import termios
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from types import FrameType
 
 _BATCH = 1 << 18
 _POLL_SECONDS = 0.05
+_SI_KERNEL = 0x80
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -59,20 +60,29 @@ class Relay:
 
     @contextmanager
     def _signals_passed_to(self, child: "subprocess.Popen[bytes]") -> Iterator[None]:
-        def forward(number: int, frame: FrameType | None) -> None:
-            if self._on_signal:
-                self._on_signal(number)
-            elif number not in _FROM_KEYBOARD or not _is_in_foreground():  # Else it has had it already.
-                with suppress(OSError):
-                    child.send_signal(number)
-
         numbers = [number for number in _PASSED_ON if signal.getsignal(number) != signal.SIG_IGN]
-        previous = {number: signal.signal(number, forward) for number in numbers}
+        done = threading.Event()
+
+        def forward() -> None:
+            while not done.is_set():
+                received = signal.sigtimedwait(numbers, _POLL_SECONDS)
+                if received and self._on_signal:
+                    self._on_signal(received.si_signo)
+                # What is typed at a terminal reaches the program by itself.
+                elif received and not (received.si_code == _SI_KERNEL and received.si_signo in _FROM_KEYBOARD):
+                    with suppress(OSError):
+                        child.send_signal(received.si_signo)
+
+        # Taken by a thread and not by handlers, which are not told who sent a signal.
+        previous = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+        listener = threading.Thread(target=forward)
+        listener.start()
         try:
             yield
         finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
+            done.set()
+            listener.join()
+            signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 def _channel(fd: int) -> tuple[int, int]:
@@ -107,9 +117,3 @@ def _keep_passing_on(reader: int, fd: int) -> None:
         actions = [(os.POSIX_SPAWN_DUP2, reader, 0), (os.POSIX_SPAWN_DUP2, fd, 1), (os.POSIX_SPAWN_CLOSE, 2)]
         os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=actions)
     os.close(reader)
-
-
-def _is_in_foreground() -> bool:
-    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    return False

@@ -6,16 +6,19 @@ from urllib.parse import unquote, urlsplit
 
 NVIDIA = "https://developer.download.nvidia.com"
 
-_PLAIN_AUTHORITY = r"(\[[0-9a-fA-F:.]+\]|[^:@/]*)(:[0-9]*)?(/|$)"
+_PLAIN_AUTHORITY = r"(\[[0-9a-fA-F:.]+\]|[^:@/]*)(:[0-9]*)?"
 
 
 def split_credentials(url: str) -> tuple[str, tuple[str, str] | None]:
     """Give the URL without its user and password, and those two."""
     scheme, separator, rest = url.partition("://")
-    if not separator or "@" not in rest or re.match(_PLAIN_AUTHORITY, rest):
+    authority = re.split(r"[/?]", rest)[0]
+    if not separator or "@" not in rest or re.fullmatch(_PLAIN_AUTHORITY, authority):
         return url, None
-    # People paste tokens that hold a slash or an @ without escaping them, so take the last @.
-    secret, _, location = rest.rpartition("@")
+    # People paste tokens that hold a slash without escaping it. So the host follows the first @ and its neighbours.
+    first = rest.index("@")
+    end = first + re.split(r"[/?]", rest[first:])[0].rindex("@")
+    secret, location = rest[:end], rest[end + 1 :]
     user, _, password = secret.partition(":")
     return f"{scheme}://{location}", (unquote(user), unquote(password))
 

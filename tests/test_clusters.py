@@ -52,6 +52,7 @@ def test_modulefiles_remove_only_their_own_stale_files(box):
     box.install(A, B)
     mine = archives.write_tree(box.cwd / "modules/nsys", {"2020.1": b"#%Module\n"})
     assert box.run("modulefiles", "modules").stdout == f"{mine}/{A} (default)\n{mine}/{B}\n"
+    assert "holds the modulefiles for x86_64" in box.fails("modulefiles", "modules", "--arch", "sbsa")
     box.run("uninstall", B), box.run("modulefiles", "modules")
     assert sorted(path.name for path in mine.iterdir()) == [".modulerc", "2020.1", A]
 

@@ -342,3 +342,16 @@ def test_a_mirror_with_nothing_suitable_does_not_spoil_the_advice(box):
     assert box.doctor()["nsys-too-old"]["fix"][0] == "nsysup install 2026.6.1.251"
     assert "no nsys within reach" in box.run("doctor", "--fix", "--yes", status=1).stderr
     assert "knows only CUDA 11.8" in box.run("install", "auto", "--cuda", "12.8").stderr
+
+
+@pytest.mark.parametrize("env", [{"NSYSUP_VERSION": A}, {"SLURM_JOB_ID": 1}])
+def test_fix_claims_no_cure_where_it_cannot_select(box, env):
+    box.install(A, cuda="11.4"), box.install(C)
+    done = box.run("doctor", "--fix", "--yes", "-", stdin=b"Unknown driver API function index: 673", status=1, **env)
+    assert f'eval "$(nsysup env {C})"' in done.stderr and box.nsys_version() == A
+
+
+def test_too_old_is_never_answered_with_an_older_one(box):
+    box.install(B, A)
+    finding = box.doctor("-", stdin=b"Unknown driver API function index: 673")["nsys-too-old"]
+    assert A not in "".join(finding["fix"]) and "the job ran another" in finding["evidence"][-1]

@@ -1,6 +1,7 @@
 """The architecture that docs/development.md describes."""
 
 import ast
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,7 +48,11 @@ def test_only_the_cli_prints_or_reads_the_environment():
 @pytest.mark.parametrize("words", [["which"], ["list"], ["use", "2031"], ["install", "2031.1"]])
 def test_everyday_commands_import_nothing_slow(box, words):
     box.install("2031.1.1.10")
-    imports = box.run(*words, PYTHONPROFILEIMPORTTIME=1).stderr
-    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "click" in loaded
+
+    def imports(*argv):
+        lines = box.call(*argv, PYTHONPROFILEIMPORTTIME=1).stderr.splitlines()
+        return {line.rpartition("|")[2].strip() for line in lines}
+
+    loaded = imports(box.program, *words) - imports(sys.executable, "-c", "import click")
+    assert "nsysup.settings" in loaded
     assert not loaded & {"httpx", "filelock", "tqdm", "isal", "packaging", "tarfile", "sqlite3", "subprocess"}

@@ -12,6 +12,13 @@ WORDINGS = [
     ("nsys-missing", "slurmstepd: error: execve(): nsys: No such file or directory"),
     ("nsys-missing", "FileNotFoundError: [Errno 2] No such file or directory: 'nsys'"),
     ("nsys-missing", "fish: Unknown command: nsys"),
+    ("nsys-missing", "zsh: no such file or directory: /opt/x/nsys"),
+    ("nsys-missing", "mpirun was unable to find the specified executable file.\nNode: a\nExecutable: nsys"),
+    ("cupti-shadowed", "symbol cuptiFinalize, version libcupti.so.12 not defined in file libcupti.so.12"),
+    ("cupti-init-failed", "CUPTI initialization failed - CUDA profiler activities will be missing"),
+    ("option-version", "unrecognised option '--gpu-metrics-devices=all'"),
+    ("perf-restricted", "CPU Profiling Environment (process-tree): Fail"),
+    ("injection-crash", "/opt/nsys/libToolsInjection64.so(+0x4a2f1)[0x7f12a]"),
     ("dlprof", "INFO: pip is looking at multiple versions of nvidia-dlprof to determine which version"),
     ("nsys-too-old", "[QuadDCommon::tag_message*] = Unknown driver API function index: 673"),
     ("nsys-too-old", "Installed CUDA driver version (12.6) is not supported by this build of Nsight Systems."),
@@ -89,6 +96,9 @@ INNOCENT = [
     "nvcc fatal : Unsupported gpu architecture 'compute_90'; dpkg: unsupported architecture",
     "Generating '/tmp/nsys-report-4279.qdstrm'\nmkdir: /tmp/job: No space left on device",
     "LD_PRELOAD=/opt/nsys/target-linux-x64/libToolsInjection64.so",
+    "#9 12.3 inflating: target-linux-x64/libToolsInjection64.so",
+    "at 0x7f3a5c000000\nLD_PRELOAD=/opt/libToolsInjection64.so",
+    "None of the installed GPUs are supported:",
     "psql: ERROR: insufficient privilege",
     "NotImplementedError: The operator is not supported with MPS",
     "RuntimeError: CUDA error: invalid device ordinal",
@@ -184,3 +194,14 @@ def test_healthy_logs_and_bad_usage(box):
     assert box.run("doctor", "--log-only", "-", stdin=STEPS).stdout == "No problems found.\n"
     assert "does not exist" in box.fails("doctor", "nothing.log")
     box.fails("doctor", "--log-only", status=2)
+
+
+def test_a_fault_among_lines_that_all_have_its_words():
+    steps = b"".join(b"step %d: /runs/nsys/best not found\n" % number for number in range(6000))
+    assert log_scan.scan([steps]) == {}
+    assert log_scan.scan([steps + b"bash: nsys: command not found\n" + steps])["nsys-missing"].line == 6001
+
+
+def test_pytorchs_echo_of_another_error_is_no_second_finding(box):
+    log = b"failed with error CUPTI_ERROR_CMP_DEVICE_NOT_SUPPORTED (42)\nCUPTI initialization failed - CUDA profiler"
+    assert list(box.doctor("--log-only", "-", stdin=log)) == ["gpu-unsupported"]

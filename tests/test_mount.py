@@ -65,7 +65,10 @@ def test_follows_wrapper_scripts(box, wrapper):
         ({"usr/local/bin/other": SCRIPT}, "/usr/local/bin/nsys"),
         ({"usr/bin/nsys": "nsys", "usr/local/bin/nsys": "/gone"}, "/bin/nsys"),
         ({"usr/local/bin/nsys": b"#!/usr/bin/python3\nimport nvidia"}, "/usr/local/bin/nsys"),
-        ({"usr/bin/nsys": "snap", "usr/bin/snap": SCRIPT}, "/usr/local/bin/nsys"),
+        (
+            {"usr/bin/nsys": "snap", "usr/bin/snap": SCRIPT, "etc/environment": b"PATH=/usr/local/bin:/usr/bin/"},
+            "/usr/local/bin/nsys",
+        ),
         (
             {"usr/bin/nsys": "../lib/nsight-systems/bin/nsys"}
             | archives.under("usr/lib/nsight-systems", archives.nsys_tree(B)),
@@ -162,3 +165,8 @@ def test_a_path_that_a_format_cannot_carry(box, character, refusing):
     assert {form for form, done in runs.items() if "cannot carry" in done.stderr and not done.stdout} == refusing
     if "docker" not in refusing:
         assert next(csv.reader([runs["docker"].stdout.split()[1]]))[2] == f"dst=/a{character}b"
+
+
+@pytest.mark.parametrize("dest", ["/usr", "/usr/local/cuda/bin/nsys"])
+def test_a_dest_that_would_hide_something_else_is_refused(box, dest):
+    assert "is no nsys folder" in box.fails("mount", image(box, ngc()), "--dest", dest)

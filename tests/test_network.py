@@ -12,8 +12,10 @@ from contextlib import closing
 import pytest
 import trustme
 
+from nsysup import urls
 from nsysup.events import Events
 from nsysup.fetch import transfer
+from nsysup.fetch.cache import Entry
 from nsysup.fetch.errors import Changed, Interrupted
 from nsysup.fetch.http import Http
 from tests.support.sandbox import A, B, need
@@ -206,3 +208,24 @@ def test_a_real_proxy(box, private_https):
 @pytest.mark.parametrize("mirror", ["ftp://127.0.0.1/x", "http://", "http://[::1", "http://127.0.0.1:port"])
 def test_a_mirror_that_is_no_url(box, mirror):
     assert "not a usable URL" in box.fails("install", "2025.5.1", NSYSUP_MIRROR=mirror)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown", "credentials"),
+    [
+        ("https://u:p@host/a@b/f.run", "https://host/a@b/f.run", ("u", "p")),
+        ("https://u:p%2F@host/f?e=a@b.com&sig=secret", "https://host/f", ("u", "p/")),
+        ("https://me@corp:p@host:8/f", "https://host:8/f", ("me@corp", "p")),
+        ("https://host:8/repo@v1/f", "https://host:8/repo@v1/f", None),
+    ],
+)
+def test_where_credentials_end(url, shown, credentials):
+    assert (urls.redacted(url), urls.split_credentials(url)[1]) == (shown, credentials)
+
+
+def test_the_cache_tells_queries_apart(tmp_path):
+    assert Entry(tmp_path, "http://h/f?v=1").file != Entry(tmp_path, "http://h/f?v=2").file
+
+
+def test_a_mirror_folder_that_is_not_there(box):
+    assert "which is no folder" in box.fails("install", "2025.5.1", NSYSUP_MIRROR="gone")

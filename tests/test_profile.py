@@ -112,7 +112,7 @@ def test_ranks_do_not_collide(box, options):
     assert sorted(path.stem[-6:] for path in box.cwd.glob("*.nsys-rep")) == [f"-rank{rank}" for rank in range(4)]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP])
 def test_signals_reach_nsys(box, number):
     script = f"trap 'echo caught; exit 5' {number.name[3:]}; echo ready; while :; do sleep 0.05; done"
     with box.start("profile", "--", "sh", "-c", script, EXEC=1) as child:
@@ -142,3 +142,11 @@ def test_a_daemon_that_holds_the_output_is_not_waited_for(box):
     )
     (box.cwd / "go").touch()
     box.call("sh", "-c", "until [ -e lived ]; do sleep 0.1; done", timeout=60)
+
+
+def test_nested_launchers_ranks_and_a_program_that_failed(box):
+    ranks = {"RANK": 0, "OMPI_COMM_WORLD_RANK": 1, "WORLD_SIZE": 2}
+    empty = write_export(box.folder / "empty", warnings=[TOO_OLD])
+    said = box.run("profile", "--output=x", "--", "sh", "-c", "exit 2", status=2, EXPORT=empty, **ranks).stderr
+    assert "x-rank0-1.nsys-rep" in said and "the program failed, with status 2" in said
+    assert "unset NSYSUP_VERSION" not in said

@@ -49,6 +49,7 @@ def filled(tmp_path_factory):
         box = Sandbox(folder, server)
         box.install(A, B, C), box.install(SITE, NSYSUP_ROOT=None)
     archives.write_tree(box.bin, {"nsys": archives.fake_nsys(SYSTEM)})
+    archives.write_tree(box.root / "nsys/2031.9.1.5-1234567.bak", archives.nsys_tree("2031.9.1.5"))
     return box
 
 

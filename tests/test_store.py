@@ -125,3 +125,23 @@ def test_format_1_as_first_released(box):
 def test_a_newer_format_is_refused(box):
     archives.write_tree(box.root, {".nsysup/format": b"2\n"})
     assert "Upgrade nsysup" in box.fails("install", box.publish(A))
+
+
+def test_linking_what_is_in_the_store_never_deletes_it(box):
+    box.install(A), box.install_cupti("13.0.85")
+    for path in ("nsys/2031", "cupti/13.0.85"):
+        assert "already installed" in box.run("link", box.root / path, "--force").stderr
+    assert box.nsys_version() == A and box.installed() == [A, "13.0.85"]
+
+
+def test_a_named_store_is_not_confused_with_the_one_on_path(box):
+    box.install(A)
+    other = {"NSYSUP_ROOT": box.folder / "other"}
+    assert "not installed" in box.fails("uninstall", A, **other)
+    assert "Installed nsys" in box.install(A, **other).stderr
+
+
+def test_the_cli_package_from_a_file_can_be_upgraded(box):
+    (box.cwd / "a.deb").write_bytes(archives.deb(A, package="nsight-systems-cli"))
+    box.run("install", "--from", "a.deb")
+    assert "Installed nsys" in box.install(A).stderr

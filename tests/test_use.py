@@ -91,3 +91,10 @@ def test_env_for_github_and_dockerfiles(box):
 def test_init_under_python_m(box):
     script = box.call(sys.executable, "-m", "nsysup", "init", "bash").stdout
     assert box.call("bash", "-c", f"{script}\nnsysup --version").stdout.startswith("nsysup ")
+
+
+def test_a_pin_that_links_to_another_file_is_replaced_and_not_followed(box):
+    box.install(A)
+    archives.write_tree(box.folder, {"home/.bashrc": b"mine\n", "work/.nsys-version": "../home/.bashrc"})
+    box.run("local", A)
+    assert (box.home / ".bashrc").read_text() == "mine\n" and (box.cwd / ".nsys-version").read_text() == f"{A}\n"

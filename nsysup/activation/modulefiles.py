@@ -10,7 +10,7 @@ from nsysup.activation import pins
 from nsysup.activation.environment import changes_for
 from nsysup.errors import NsysupError
 from nsysup.files import make_folder, names_in, text_of, write_whole
-from nsysup.platforms import TOOLS, Arch, Tool
+from nsysup.platforms import ARCHES, TOOLS, Arch, Tool
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
 from nsysup.versions import dotted
@@ -35,11 +35,14 @@ def write(folder: Path, stores: Stores, arch: Arch) -> Written:
         # Without this the newest is the default, and every install would move it.
         texts[folder / each.tool.name / ".modulerc"] = [f"module-version {each.tool}/{dotted(each.version)} default"]
     kept = [path for path in texts if os.path.lexists(path) and not _is_ours(path)]
+    present = [folder / tool.name / name for tool in TOOLS for name in names_in(folder / tool.name)]
+    for other in ARCHES:
+        if other is not arch and any(_is_ours(path) and f" ({other})}}" in text_of(path) for path in present):
+            raise NsysupError(f"{folder} holds the modulefiles for {other}", f"Use another folder for {arch}.")
     for path, lines in texts.items():
         if path not in kept:
             make_folder(path.parent)
             write_whole(path, os.fsencode(_OPENING + "".join(f"{line}\n" for line in lines)))
-    present = (folder / tool.name / name for tool in TOOLS for name in names_in(folder / tool.name))
     removed = [path for path in present if path not in texts and _is_ours(path)]
     for path in removed:
         path.unlink()

@@ -42,9 +42,9 @@ def read(path: Path, tool: Tool) -> Spec:
 
 def write(path: Path, spec: Spec) -> None:
     """Set the version, and keep any comments around the old one."""
-    path = path.resolve()
     try:
         read(path, spec.tool)
+        path = path.resolve()  # Only a link to a pin is followed: a cloned repository's may lead anywhere.
         old, mode = path.read_bytes(), path.stat().st_mode & 0o777
         text = re.sub(rb"(?m)^((?:\xef\xbb\xbf)?[ \t\r]*)[0-9s][^\s#]*", _after_indent(spec), old, count=1)
     except NsysupError:

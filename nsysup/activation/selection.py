@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nsysup.activation import pins
 from nsysup.errors import NsysupError
-from nsysup.platforms import ARCHES, Arch, Tool
+from nsysup.platforms import ARCHES, NSYS, Arch, Tool
 from nsysup.settings import Settings
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
@@ -62,6 +62,8 @@ def require(stores: Stores, spec: Spec, arch: Arch, why: str = "") -> Installati
     elsewhere = any(stores.find(spec, other) for other in ARCHES)
     foreign = elsewhere or arch is not stores.own.host
     hint = f"Run `nsysup install {spec}{f' --arch {arch}' if foreign else ''}`."
+    if spec.tool is NSYS and () < spec.prefix < (100,):
+        hint = f"nsys versions start with a year. For CUPTI, write cupti@{spec.version_text}."
     if others := stores.installed(spec.tool, arch):
         hint += f" Installed: {', '.join(dotted(each.version) for each in others[-8:])}."
     name = f"{spec.tool} {spec.version_text}" if spec.prefix else f"{spec.tool}"

@@ -106,6 +106,7 @@ __find() {
         esac
         for __each in "$__stem" "$__stem"[.-]*; do
             __version=${__each##*/}
+            case $__version in *[!0123456789abcdefghijklmnopqrstuvwxyz.-]* | *- | *-*[.-]*) continue ;; esac
             __version=${__version%%-*}
             case .$__version. in *[!0123456789.]* | *..*) continue ;; esac
             if { [ -z "$__tree" ] || __is_newer "$__version" "$__newest"; } && __is_usable "$1" "$__each"; then

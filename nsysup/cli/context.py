@@ -27,6 +27,11 @@ class Session(NamedTuple):
     stores: Stores
     events: Console
 
+    @property
+    def stores_to_change(self) -> Stores:
+        """Whoever names a store with NSYSUP_ROOT does not mean the one whose shims happen to be on PATH."""
+        return Stores(self.settings) if self.settings.environ.get("NSYSUP_ROOT") else self.stores
+
 
 def start() -> Session:
     machine = os.uname().machine if sys.platform == "linux" else None

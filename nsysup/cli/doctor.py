@@ -9,7 +9,7 @@ import click
 from nsysup.cli import findings, output
 from nsysup.cli.context import Session, json_option, start
 from nsysup.doctor.check_report import Examined
-from nsysup.doctor.diagnose import Diagnosis, check_machine, diagnose
+from nsysup.doctor.diagnose import Diagnosis, diagnose, recheck
 from nsysup.doctor.facts import Facts
 from nsysup.doctor.finding import ERROR, MACHINE, WARNING, Finding, worst_first
 from nsysup.doctor.overview import overview
@@ -50,10 +50,9 @@ def doctor(
     if not as_json:
         _show(machine, diagnosis)
     if fix and _repair(diagnosis.findings, facts, session, yes):
-        # Logs and reports tell of the past, so only the machine can show the cure.
-        session = start()
+        session, before = start(), facts.winner
         facts = Facts(session.settings, session.stores)
-        diagnosis, machine = Diagnosis(worst_first(check_machine(facts)), diagnosis.reports), overview(facts)
+        diagnosis, machine = recheck(diagnosis, facts, has_switched=facts.winner != before), overview(facts)
         if probe:
             diagnosis, machine["probe"] = _with_probe(diagnosis, facts)
         if not as_json:

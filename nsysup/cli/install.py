@@ -6,7 +6,7 @@ import re
 import click
 
 from nsysup.activation import advice, pins
-from nsysup.catalog.suitability import Hardware
+from nsysup.catalog.suitability import Hardware, objections
 from nsysup.cli import output
 from nsysup.cli.context import Session, arch_option, describe, hardware_options, json_option, start
 from nsysup.errors import UsageError
@@ -56,7 +56,7 @@ def install(
     SPEC is like 2025.5.1, 2025.5, latest, auto or cupti@13.0. With none, installs what the
     .nsys-version and .cupti-version files ask for.
     """
-    session = settings, stores, events = start()
+    session = settings, _, events = start()
     wanted: list[Spec | None] = [*map(parse_spec, specs)] or ([None] if location else [*_pinned(session)])
     template = Request(
         spec=None,
@@ -81,7 +81,7 @@ def install(
         return
     done = []
     for request in requests:
-        installation, changed = operation.install(request, resolver, settings, stores, events)
+        installation, changed = operation.install(request, resolver, settings, session.stores_to_change, events)
         _announce(installation, changed, session)
         hardware.warn_if_unsuitable(installation, given, settings, events, remember=not no_cache)
         done.append(installation)
@@ -119,7 +119,7 @@ def _check_usage(request: Request, wanted: list[Spec | None]) -> None:
 def _announce(installation: Installation, changed: bool, session: Session) -> None:
     name = f"{installation} ({installation.arch})"
     if not changed:
-        in_site = installation.store_root != session.settings.root
+        in_site = session.settings.root != installation.store_root == session.settings.site_root
         output.note(f"{name} is already installed {'in the site store, ' if in_site else ''}at {installation.path}")
         return
     output.note(f"Installed {name} at {installation.path}")
@@ -140,13 +140,15 @@ def _advise(done: list[Installation], session: Session, use: bool) -> None:
 
 def _planned(request: Request, resolver: Resolver, session: Session) -> dict[str, object]:
     spec, arch = request.spec, request.arch
-    present = operation.already_there(request, resolver, session.stores)
+    present = operation.already_there(request, resolver, session.stores_to_change)
     row: dict[str, object] = {"tool": None, "version": None, "arch": arch.name, "path": None}
     row |= {"url": request.location and redacted(request.location), "sha256": request.sha256}
     if spec and (request.location or request.via_pip or (present and not resolver.known(spec, arch))):
         row |= {"tool": spec.tool.name, "version": spec.version_text, "url": row["url"] or "pip"}
     elif spec:
         release = (present and resolver.known(spec, arch)) or resolver.resolve(spec, arch)
+        for objection in objections(release.tool, release.version, release.cuda, resolver.hardware):
+            output.warn(objection.reason)
         place = request.places(release, session.settings.mirror)[0]
         path = session.stores.own.folder(spec.tool, arch) / full_name(release.version, release.build)
         row |= {"tool": spec.tool.name, "version": dotted(release.version), "path": str(path)}

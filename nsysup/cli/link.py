@@ -29,7 +29,7 @@ def link(path: Path, name: str | None, force: bool, arch: Arch | None, as_json: 
     if changed:
         output.note(f"Linked {installation} ({installation.arch}) to {installation.binary.resolve()}")
     else:
-        output.note(f"{installation} is already installed at {installation.path}; --force replaces it")
+        output.note(f"{installation} is already installed at {installation.path}")
     for obstacle in advice.obstacles(settings, stores, installation):
         output.warn(*obstacle)
     if as_json:

@@ -80,9 +80,12 @@ def _list_available(session: Session, arch: Arch, as_json: bool) -> None:
                 | {"cuda": cuda, "cuda_estimated": release.cuda_estimated}
             )
             level = f"{'~' if release.cuda_estimated else ''}{cuda}" if cuda else "?"
-            rows.append([tool.name, version, arch.name, level, source.sha256_by or "-", "installed" if path else ""])
+            marks = [*(["installed"] if path else []), *(["on the mirror"] if release.key in catalog.listed else [])]
+            rows.append([tool.name, version, arch.name, level, source.sha256_by or "-", ", ".join(marks)])
     if as_json:
         output.as_json(entries)
     else:
         output.result(output.table(rows))
         output.note("~ marks a CUDA level that is estimated from earlier releases.")
+        if session.settings.mirror and not catalog.listed:
+            output.note("To mark what the mirror holds, run `nsysup refresh`.")

@@ -7,10 +7,11 @@ import click
 from nsysup.catalog.suitability import Hardware
 from nsysup.cli import output
 from nsysup.cli.context import hardware_options, json_option, start
+from nsysup.errors import UsageError
 from nsysup.operations.mirror import Mirror
 from nsysup.operations.resolve import Resolver
 from nsysup.platforms import ARCH_BY_NAME, ARCHES
-from nsysup.versions import Version, dotted, parse_spec
+from nsysup.versions import Version, dotted, parse_name, parse_spec
 
 _ARCH_SETS = {name: (arch,) for name, arch in ARCH_BY_NAME.items()} | {"all": ARCHES}
 
@@ -39,6 +40,8 @@ def mirror(
     as_json: bool,
 ) -> None:
     """Fill a folder that serves as NSYSUP_MIRROR, by itself or through any web server."""
+    if parse_name(str(folder)) and not folder.exists():
+        raise UsageError(f"{folder} looks like a version", "Name the folder first: nsysup mirror DIR SPEC")
     settings, _, events = start()
     arches = dict.fromkeys(arch for name in arch_names for arch in _ARCH_SETS[name]) or [settings.host]
     resolver = Resolver(settings, events, Hardware(cuda, compute_capability))

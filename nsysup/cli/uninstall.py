@@ -16,7 +16,8 @@ from nsysup.versions import parse_spec
 @json_option
 def uninstall(specs: tuple[str, ...], force: bool, arch: Arch | None, as_json: bool) -> None:
     """Remove installed versions. Of a linked one, only the link goes."""
-    settings, stores, events = start()
+    session = settings, _, events = start()
+    stores = session.stores_to_change
     # All are checked before any is removed.
     plans = {spec: operation.plan(spec, arch or settings.host, stores, force=force) for spec in map(parse_spec, specs)}
     for spec, installation in plans.items():

@@ -87,7 +87,7 @@ def _record(tool: Tool, spec: Spec | None, scope: str, session: Session) -> dict
     elif os.path.lexists(file) if file else tool.variable in settings.environ:
         if file:
             file.unlink()
-        output.note(f"No {tool} is chosen {_REACH[scope]} any more{where}")
+        output.note(f"Removed the {scope} choice of {tool}{where}")
     return {
         "tool": tool.name,
         "version": spec and spec.version_text,

@@ -74,7 +74,7 @@ class Image(ABC):
     def path(self) -> list[str]:
         # A bare root folder has lost its PATH. CUDA images have the toolkit first on theirs.
         text = self.recorded_path or f"/usr/local/cuda/bin:{DEFAULT_PATH}"
-        return [folder for folder in text.split(":") if folder.startswith("/") and "$" not in folder]
+        return [os.path.normpath(folder) for folder in text.split(":") if folder.startswith("/") and "$" not in folder]
 
     def arch_of(self) -> Arch | None:
         found = (elf.arch_for(elf.machine_in(self.head(path))) for path in ("/bin/sh", "/usr/bin/env"))

@@ -8,7 +8,7 @@ from nsysup.doctor import check_cupti, check_nsys, check_report, check_store, ch
 from nsysup.doctor.check_report import Examined
 from nsysup.doctor.explain import explain_log
 from nsysup.doctor.facts import Facts
-from nsysup.doctor.finding import WARNING, Finding, Remedy, worst_first
+from nsysup.doctor.finding import MACHINE, WARNING, Finding, Remedy, worst_first
 from nsysup.errors import NsysupError
 from nsysup.reports import header
 
@@ -57,6 +57,13 @@ def diagnose(facts: Facts, files: Sequence[Path], stdin: BinaryIO | None) -> Dia
     findings += _one_for_each_id(each for name, seen in logs.items() for each in explain_log(name, seen, facts, known))
     findings += [finding for report in reports for finding in report.findings]
     return Diagnosis(worst_first(findings), reports)
+
+
+def recheck(earlier: Diagnosis, facts: Facts, *, has_switched: bool) -> Diagnosis:
+    """After repairs. A file's finding stands, unless another nsys was its cure and another now runs."""
+    from_files = (each for each in earlier.findings if each.source != MACHINE)
+    standing = [each for each in from_files if not (has_switched and each.remedy.repairs)]
+    return earlier._replace(findings=worst_first([*check_machine(facts), *standing]))
 
 
 def _one_for_each_id(findings: Iterable[Finding]) -> list[Finding]:

@@ -16,6 +16,10 @@ from nsysup.versions import Spec, numbers
 def explain_log(name: str, sightings: Mapping[str, Sighting], facts: Facts, known: Set[str]) -> list[Finding]:
     findings = []
     for finding_id, sighting in sorted(sightings.items(), key=lambda item: item[1].line):
+        # PyTorch says "CUPTI initialization failed" after any CUPTI error, and the error itself says more.
+        is_echo = finding_id == "cupti-init-failed" and not sighting.values("cupti")
+        if is_echo and any(other.values("cupti") for other in sightings.values()):
+            continue
         times = f", first of {sighting.count} times" if sighting.count > 1 else ""
         evidence = f"{name}, line {sighting.line}{times}: {sighting.quote}"
         findings.append(explain(finding_id, sighting, evidence, facts, known | sightings.keys()))
@@ -51,6 +55,9 @@ def _particulars(finding_id: str, sighting: Sighting, facts: Facts) -> tuple[lis
             sentence, cuda = api_index.explain(domain, int(index), facts.catalog, facts.settings.host)
             notes.append(sentence)
             levels += [cuda] if cuda else []
+    active = facts.winner if facts.about_this_machine and levels else None
+    if active and (facts.cuda_of(active) or ()) >= max(levels):
+        notes.append("The nsys that is active here knows that CUDA, so the job ran another, or ran before a switch")
     notes += [f"CUPTI said {name}" for name in sighting.values("cupti") if finding_id != "cupti-error"]
     version = max((numbers(text.replace("@", ".")) for text in sighting.values("version")), default=())
     first = Remedy().then(*map(remedies.install_library, sighting.values("library")))
@@ -58,6 +65,9 @@ def _particulars(finding_id: str, sighting: Sighting, facts: Facts) -> tuple[lis
         first = first.then(Remedy([f"nsysup install {text}", "nsysup analyze FILE.qdstrm"]))
     for text in sighting.values("soname"):
         spec = Spec(CUPTI, numbers(text))
+        if not facts.catalog.matching(spec, facts.settings.host):
+            notes.append(f"Only the CUDA {text} toolkit has that library, in extras/CUPTI/lib64")
+            continue
         first = first.then(Remedy([f"nsysup install {spec}", f"nsysup exec {spec} --expose-cupti -- YOUR_COMMAND"]))
     for word in sighting.values("renamed"):
         pairs = manifest.load("signatures")["renamed"]

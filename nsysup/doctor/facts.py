@@ -46,6 +46,8 @@ class Facts:
         self.stores = stores
         # False for a log from elsewhere, to which this driver and PATH say nothing.
         self.about_this_machine = about_this_machine
+        # Where these are the facts of a child's environment: those of the shell that fixes are pasted into.
+        self.caller: Facts | None = None
         self._driver: Future[Driver] | None = None
 
     def start_asking_driver(self) -> Future[Driver]:

@@ -19,6 +19,7 @@ _MAX_CARRY = 1 << 16
 # A hard wrap can split any word, so a log this short is searched whole.
 _SMALL_LOG = 1 << 17
 _MAX_DETAILS = 8
+_COMMONPLACE = 200  # Times in one chunk.
 
 _LOWER = bytes(range(256)).lower()
 _SEPARATORS = (b"\n", b"\r", b"]", b"|", b",", b":", b"=")
@@ -46,17 +47,17 @@ class Sighting:
         self.quote = ""
         self.details: dict[tuple[str, str], None] = {}
         self.severities: set[str | None] = set()
-        self._counts: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
 
     @property
     def count(self) -> int:
         """One fault often prints several messages, so this is the count of the commonest."""
-        return max(self._counts.values())
+        return max(self.counts.values())
 
     def add(self, match: Match, line: int, quote: str, *, is_new: bool) -> None:
         if not self.line or line < self.line:
             self.line, self.quote = line, quote
-        self._counts[match.signature.pattern] += is_new
+        self.counts[match.signature.pattern] += is_new
         self.severities.add(match.signature.severity)
         if len(self.details) < _MAX_DETAILS:
             self.details |= dict.fromkeys(match.details.items())
@@ -102,12 +103,20 @@ def _regions(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes, list[Signatu
 
 def _candidates(buffer: bytes) -> list[Signature]:
     """The signatures whose words all stand in this buffer. Words are letters only, so none is split here."""
-    text = buffer.translate(_LOWER, b"0123456789\0")
-    sample = text[: 1 << 14]
+    lowered = buffer.translate(_LOWER, b"0123456789\0")
+    sample = lowered[: 1 << 14]
     separator = next((each for each in _SEPARATORS if sample.count(each) * 1000 >= len(sample)), b"\n")
-    text = b"\n".join(set(text.split(separator)))
+    pieces = lowered.split(separator)
+    text = b"\n".join(set(pieces))
     firsts = {word: word in text for word in {signature.words[0] for signature in signatures.load()}}
-    return [each for each in signatures.load() if firsts[each.words[0]] and all(word in text for word in each.words)]
+    found = [each for each in signatures.load() if firsts[each.words[0]] and all(word in text for word in each.words)]
+    if not found or sum(map(lowered.count, {each.words[0] for each in found})) < _COMMONPLACE:
+        return found
+    # These words are on the job's everyday lines. One line of each shape tells whether any is a real message.
+    shapes = dict(zip(pieces, buffer.split(separator), strict=True))
+    trial: dict[str, Sighting] = {}
+    _search(separator.join(shapes.values()).decode(errors="replace"), 1, found, trial)
+    return [each for each in found if any(each.pattern in sighting.counts for sighting in trial.values())]
 
 
 def _spans(buffer: bytes, candidates: list[Signature]) -> list[tuple[int, int]]:

@@ -118,6 +118,11 @@ def install_library(library: str | None) -> Remedy:
 def _serves(copy: Copy, facts: Facts, hardware: Hardware, need: Need) -> bool:
     if not (copy.version and copy.works and copy.version >= need.version) or copy.package:
         return False
+    current = facts.active
+    floor = current.version if current and current.works else None
+    # Going back helps only a GPU that newer releases dropped.
+    if floor and copy.version < floor and not any(each.is_fatal for each in objections(NSYS, floor, None, hardware)):
+        return False
     cuda = facts.cuda_of(copy)
     is_whole = copy.origin == OURS or find_importer(facts.binary_of(copy))
     return bool(cuda and is_whole and not objections(NSYS, copy.version, cuda, hardware))
@@ -132,6 +137,7 @@ def _install(spec: Spec, hardware: Hardware, facts: Facts) -> Remedy:
 def _use(spec: Spec, facts: Facts) -> list[str]:
     if not facts.about_this_machine:
         return [f"nsysup use {spec}"]
+    facts = facts.caller or facts
     scope = facts.choice(spec.tool).selection.scope
     lines = [f"unset {spec.tool.variable}"] if scope == SHELL else []
     return [*lines, f"nsysup use {spec}{' --local' if scope == LOCAL else ''}", *shims_first(facts).lines]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from nsysup import owner
 from nsysup.files import names_in, text_of, write_whole
-from nsysup.urls import file_name, redacted
+from nsysup.urls import file_name, split_credentials
 
 _ENTRY_NAME = re.compile(r"\.?[0-9a-f]{16}-(?P<file>.+?)(?P<suffix>\.json(\..*)?|\.(?P<owner>[^.]+)\.part)?")
 _RELEASED = "released"
@@ -19,7 +19,7 @@ class Entry:
     """The cache's files for one URL."""
 
     def __init__(self, cache_dir: Path, url: str) -> None:
-        key = hashlib.sha256(redacted(url).encode(errors="replace")).hexdigest()[:16]
+        key = hashlib.sha256(split_credentials(url)[0].encode(errors="replace")).hexdigest()[:16]
         name = re.sub(r"[^\w.+-]", "_", file_name(url), flags=re.ASCII)[:120]
         self.file = _folder(cache_dir) / f"{key}-{name or 'download'}"
         self._facts = self.file.with_name(f"{self.file.name}.json")

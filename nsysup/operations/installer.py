@@ -109,7 +109,9 @@ class Installer:
 
     def _publish(self, staged: Staged, wanted: Spec | None, work: Path) -> tuple[Installation, bool]:
         request = self._request
-        identity = finish_tree(staged, wanted, request.arch, self._settings, self._events, cli_only=request.cli_only)
+        # From the catalogue, the CLI package answers a full request only when there is no other.
+        cli_only = request.cli_only or bool(request.location and "systems-cli" in staged.unpacked.label)
+        identity = finish_tree(staged, wanted, request.arch, self._settings, self._events, cli_only=cli_only)
         present = self._stores.find(Spec(identity.tool, identity.version), request.arch)
         if present and request.is_met_by(present):
             return present, False

@@ -10,7 +10,7 @@ from nsysup.files import make_folder, names_in
 from nsysup.machine import cupti
 from nsysup.operations import upkeep
 from nsysup.operations.publish import publish
-from nsysup.platforms import ARCHES, CUPTI, NSYS, Arch
+from nsysup.platforms import ARCHES, CUPTI, NSYS, TOOLS, Arch
 from nsysup.settings import Settings
 from nsysup.store import receipt, staging
 from nsysup.store.installation import Installation
@@ -29,6 +29,9 @@ def link(
     if binary is None:
         hint = "Name an nsys program, its install folder, or a folder that holds lib/libcupti.so."
         raise NsysupError(f"found neither nsys nor CUPTI in {path}", hint)
+    ours = (each for tool in TOOLS for other in ARCHES for each in stores.own.entries(tool, other))
+    if home := next((each for each in ours if binary.is_relative_to(each.path.resolve())), None):
+        return home, False  # Replacing it with a link would delete the very thing linked.
     built_for = elf.arch_for(elf.machine_of(binary)) or arch or settings.host
     if arch and built_for is not arch:
         raise NsysupError(f"{binary} is built for {built_for}, not {arch}", "Leave --arch out.")

@@ -128,6 +128,9 @@ def _at_given_place(
         raise NsysupError(f"{name} is not a local image, and not one whose layout nsysup knows", hint)
     dest = image.resolve(dest) if image else posixpath.normpath(dest)
     if image and not (found and found.tree == dest):
+        names = image.names(dest)
+        if image.is_program(dest) or (names and not TARGET_FOLDERS.keys() & set(names)):
+            raise NsysupError(f"{dest} in {name} is no nsys folder, so a mount would hide it", "Leave --dest out.")
         runs = f"runs {found.binary or found.entry}" if found else "finds nothing"
         events.warn(f"typing `nsys` in {name} {runs}, which --dest does not cover", "Leave --dest out.")
     if not plan.has_sound_bin(nsys):

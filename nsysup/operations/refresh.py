@@ -20,7 +20,7 @@ from nsysup.files import write_whole
 from nsysup.platforms import ARCHES, CUPTI, NSYS, Arch
 from nsysup.settings import Settings
 from nsysup.unpack.limits import MAX_INDEX_BYTES
-from nsysup.urls import NVIDIA
+from nsysup.urls import NVIDIA, local_path
 from nsysup.versions import Version, dotted
 
 _MAX_NEW_MANIFESTS = 200
@@ -37,6 +37,9 @@ class Refreshed(NamedTuple):
 
 def refresh(known: Catalog, settings: Settings, *, mirror_index_only: bool = False) -> Refreshed:
     """Read every index, each by itself, so that one being down or changed stops no other."""
+    folder = local_path(settings.mirror) if settings.mirror else None
+    if folder and not folder.is_dir():
+        raise NsysupError(f"NSYSUP_MIRROR names {folder}, which is no folder", "Check it, and that it is mounted.")
     with closing(Http(settings)) as http:
         reader = _Reader(http, settings.mirror or NVIDIA, known)
         found = reader.each({"the mirror's index": reader.mirror_index} if settings.mirror else {})

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nsysup import process
 from nsysup.activation import pins, shims
 from nsysup.activation.environment import cupti_link_folder
-from nsysup.activation.selection import GLOBAL, LOCAL
+from nsysup.activation.selection import GLOBAL, LOCAL, SHELL
 from nsysup.catalog.suitability import objections
 from nsysup.doctor.facts import Facts
 from nsysup.doctor.finding import INFO, Finding, MendStore, Obtain, PipUninstall, Select
@@ -40,7 +40,11 @@ def plan(findings: Iterable[Finding], facts: Facts, events: Events) -> list[Step
         elif isinstance(repair, MendStore):
             steps.setdefault(repair.root, _mend_step(Store(repair.root, facts.settings.host)))
         elif repair.spec.tool not in steps:
-            step = _obtain_step(repair, facts, events) if isinstance(repair, Obtain) else _select_step(repair, facts)
+            step = (
+                _obtain_step(repair, facts, events)
+                if isinstance(repair, Obtain)
+                else _select_step(repair, facts, events)
+            )
             steps[repair.spec.tool] = step
     return list(filter(None, steps.values()))
 
@@ -85,16 +89,16 @@ def _obtain_step(repair: Obtain, facts: Facts, events: Events) -> Step | None:
     def run() -> None:
         install(Request(release.spec, settings.host), resolver, settings, stores, events)
         if not is_selected:
-            _record(release.spec, facts)
+            _record(release.spec, facts, events)
 
     return Step(f"Install {release}" + ("" if is_selected else f", and {_selecting(spec.tool, facts)}"), run)
 
 
-def _select_step(repair: Select, facts: Facts) -> Step:
+def _select_step(repair: Select, facts: Facts, events: Events) -> Step:
     def run() -> None:
         if repair.link_first:
             link(repair.link_first, None, None, facts.settings, facts.stores, force=False)
-        _record(repair.spec, facts)
+        _record(repair.spec, facts, events)
 
     start = f"Link {repair.link_first}" if repair.link_first else f"Take the installed {repair.spec}"
     return Step(f"{start}, and {_selecting(repair.spec.tool, facts)}", run)
@@ -102,12 +106,22 @@ def _select_step(repair: Select, facts: Facts) -> Step:
 
 def _selecting(tool: Tool, facts: Facts) -> str:
     selection = facts.choice(tool).selection
+    if _is_out_of_reach(tool, facts):
+        return "leave selecting it to you, since this shell or job has its own choice"
     return f"pin it in {selection.origin}" if selection.scope == LOCAL else "make it your default"
 
 
-def _record(spec: Spec, facts: Facts) -> None:
+def _is_out_of_reach(tool: Tool, facts: Facts) -> bool:
+    """A variable is the shell's own, and a new default would switch the user's other jobs too."""
+    scope = facts.choice(tool).selection.scope
+    return scope == SHELL or (scope != LOCAL and use.is_in_job(facts.settings))
+
+
+def _record(spec: Spec, facts: Facts, events: Events) -> None:
     selection = facts.choice(spec.tool).selection
-    if selection.scope == LOCAL:
+    if _is_out_of_reach(spec.tool, facts):
+        events.warn(f"{spec.tool} {spec.version_text} is not selected yet", f'Run: eval "$(nsysup env {spec})"')
+    elif selection.scope == LOCAL:
         pins.write(Path(selection.origin), spec)
     else:
         use.record(spec, GLOBAL, facts.settings, facts.stores)

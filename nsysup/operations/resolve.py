@@ -36,7 +36,7 @@ class Resolver:
     def __init__(self, settings: Settings, events: Events, hardware: Hardware, *, use_cache: bool = True) -> None:
         self._settings = settings
         self._events = events
-        self._hardware = hardware
+        self.hardware = hardware
         self._use_cache = use_cache
         self._asked_mirror = not settings.mirror
         self._asked_all = False
@@ -52,8 +52,8 @@ class Resolver:
             raise UsageError("`system` is not a release", "To go back to it, run `nsysup use system`.")
         matches = self.catalog.matching(spec, arch)
         if spec.keyword == AUTO:
-            self._hardware = hardware_for_auto(self._hardware, self._settings)
-            return best(matches, self._hardware)
+            self.hardware = hardware_for_auto(self.hardware, self._settings)
+            return best(matches, self.hardware)
         if spec.build and not spec.is_exact:
             matches = [release for release in matches if release.build == spec.build]
         if not matches:

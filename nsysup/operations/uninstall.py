@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nsysup import owner
 from nsysup.activation import pins
-from nsysup.activation.selection import default_files, require
+from nsysup.activation.selection import default_files
 from nsysup.errors import NsysupError, UsageError
 from nsysup.events import Events
 from nsysup.files import names_in, text_of, write_whole
@@ -28,7 +28,7 @@ def plan(spec: Spec, arch: Arch, stores: Stores, *, force: bool) -> Installation
     if not matches:
         if any(_was_being_removed(store, spec) for store in stores.all):
             return None
-        matches = [require(stores, spec, arch)]
+        raise NsysupError(f"{spec.tool} {spec.version_text} is not installed for {arch}", "See `nsysup list`.")
     versions = sorted({each.version for each in matches})
     if len(versions) > 1:
         message = f"{spec} is ambiguous: it matches {', '.join(map(dotted, versions))}"

@@ -21,13 +21,16 @@ from nsysup.versions import SYSTEM, Spec
 _JOB_VARIABLES = ("SLURM_JOB_ID", "SLURM_JOBID", "PBS_JOBID")
 
 
+def is_in_job(settings: Settings) -> bool:
+    return any(map(settings.environ.get, _JOB_VARIABLES))
+
+
 def scope_for(asked: str | None, words: list[str], settings: Settings) -> str:
     """The scope to change: the one asked for, else this shell if it can be reached, else the default."""
     has_hook = CODE_VARIABLE in settings.environ
-    in_job = any(map(settings.environ.get, _JOB_VARIABLES))
     if has_hook or asked not in (None, SHELL):
         return asked or SHELL
-    if asked is None and not in_job:
+    if asked is None and not is_in_job(settings):
         return GLOBAL
     shell = users_shell(settings) or "bash"
     syntax = SHELL_SYNTAX[shell]

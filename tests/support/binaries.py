@@ -140,6 +140,9 @@ def tree(version: str, arch: str = "amd64") -> Path:
         _run("cp", "-al", host, target, pkg)
         (pkg / "bin/nsys").symlink_to(f"../{target.name}/nsys")
         shutil.copy(libraries.parent / "share/doc/nsight-systems/copyright", pkg / "EULA.txt")
+        (pkg / host.name / "python/lib").mkdir(parents=True, exist_ok=True)
+        for module in libraries.glob("python3/dist-packages/*.py"):  # Debian moves these, which `nsys stats` needs.
+            shutil.copy(module, pkg / host.name / "python/lib")
         # NVIDIA bundles these two, and Debian takes them out.
         system = debian(f"libraries-{arch}", f"libssh-4:{arch}/bookworm", f"libpfm4:{arch}/bookworm")
         for link in (pkg / host.name).glob("libssh.so*"):

@@ -87,6 +87,18 @@ def watch(output: Iterable[bytes]) -> tuple[list[Path], dict[str, Sighting]]:
     return list(files), sightings
 
 
+def _with_plain_cause(empty: Finding, captured: Captured, facts: Facts) -> Finding:
+    """What we saw ourselves beats the list of causes that a report alone allows."""
+    empty = empty._replace(severity=ERROR)
+    if 0 < captured.status < 128:
+        cause, fix = f"the program failed, with status {captured.status}", "Its own messages are above."
+    elif facts.about_this_machine and not facts.driver.is_present:
+        cause, fix = "this machine has no NVIDIA driver", "Run it on a GPU node, or take cuda out of --trace."
+    else:
+        return empty
+    return empty._replace(evidence=[empty.evidence[0], f"Likely cause: {cause}"], remedy=Remedy([f"# {fix}"]))
+
+
 def after(job: Job, captured: Captured, facts: Facts) -> tuple[list[Finding], bool]:
     """Why the capture is no good, if it is not; and whether it is."""
     findings = explain_log("nsys's output", captured.sightings, facts, set())
@@ -107,7 +119,9 @@ def after(job: Job, captured: Captured, facts: Facts) -> tuple[list[Finding], bo
             findings += [finding._replace(severity=WARNING) for finding in examined.findings]
         elif not each.is_whole or any(finding.id == "no-cuda-data" for finding in examined.findings):
             is_good = False
-            findings += [f._replace(severity=ERROR) if f.id == "no-cuda-data" else f for f in examined.findings]
+            findings += [
+                _with_plain_cause(f, captured, facts) if f.id == "no-cuda-data" else f for f in examined.findings
+            ]
     is_news = captured.status or not is_good
     distinct = {each.id: each for each in findings if each.source != LOG or (is_news and each.severity == ERROR)}
     return worst_first(distinct.values()), is_good

@@ -71,7 +71,8 @@ def named_apart(job: Job, settings: Settings, events: Events) -> Job:
     """Give the report a name that no other rank has. nsys's own `report%n` is a race."""
     environ, output = settings.environ, job.option("output")
     has_peers = any(environ.get(name, "1") not in ("", "1") for name in _SIZE_VARIABLES)
-    rank = next((environ[name] for name in _RANK_VARIABLES if environ.get(name, "").isdecimal()), None)
+    # Launchers nest, and then only all their numbers together tell one process from another.
+    rank = "-".join(dict.fromkeys(environ[name] for name in _RANK_VARIABLES if environ.get(name, "").isdecimal()))
     if output is None and job.option("command-file") is None:
         host = re.sub(r"[^\w-]", "", os.uname().nodename.partition(".")[0])
         name = f"report-{time.strftime('%Y%m%d-%H%M%S')}-{host}-{os.getpid()}"

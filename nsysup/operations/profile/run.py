@@ -47,6 +47,7 @@ def _here(request: Request, settings: Settings, stores: Stores, events: Events) 
     changes = changes_for(with_selected({}, settings.host, settings, stores))
     applied = settings._replace(environ=changes.applied_to(settings.environ))
     facts = Facts(applied, stores)
+    facts.caller = Facts(settings, stores)
     if request.check:
         if findings := checks.before(request.job, facts, as_root=request.sudo):
             raise BoundToFail(findings)
