@@ -44,7 +44,7 @@ def analyze(machine: Bench) -> None:
         "ours": [machine.nsysup, "analyze", path],
         "stats": [nsys, "stats", "-r", "cuda_gpu_kern_sum", path],
     }
-    ours, theirs = machine.in_turn(sides, 1, memory=True).values()
+    ours, theirs = machine.in_turn(sides, 3, memory=True).values()
     result = f"{ours.seconds:.1f} s, {theirs.seconds / ours.seconds:.1f}x faster than `nsys stats`"
     row("`analyze`, 5 million kernels", result, f"{ours.megabytes:.0f} MB")
 

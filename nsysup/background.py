@@ -3,18 +3,21 @@
 import queue
 import threading
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+Chunk = TypeVar("Chunk")
 
 
-class Background(Iterator[bytes]):
+class Background(Iterator[Chunk]):
     """Runs a producer of chunks in its own thread, at most `depth` chunks ahead (0: no limit)."""
 
-    def __init__(self, chunks: Iterable[bytes], depth: int = 8) -> None:
-        self._queue: queue.Queue[bytes | BaseException] = queue.Queue(depth)
+    def __init__(self, chunks: Iterable[Chunk], depth: int = 8) -> None:
+        self._queue: queue.Queue[Chunk | BaseException] = queue.Queue(depth)
         self._closed = False
         # A daemon, so that Ctrl-C never waits for a stalled connection.
         threading.Thread(target=self._produce, args=(chunks,), daemon=True).start()
 
-    def _produce(self, chunks: Iterable[bytes]) -> None:
+    def _produce(self, chunks: Iterable[Chunk]) -> None:
         try:
             for chunk in chunks:
                 if self._closed:
@@ -25,7 +28,7 @@ class Background(Iterator[bytes]):
             end = error
         self._queue.put(end)
 
-    def __next__(self) -> bytes:
+    def __next__(self) -> Chunk:
         item = self._queue.get()
         if isinstance(item, BaseException):
             self._queue.put(item)  # The end is for every reader, and every later call.

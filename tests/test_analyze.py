@@ -97,7 +97,7 @@ def test_no_kernels_get_an_explanation(box):
 
 def test_each_process_numbers_its_own_gpus(tmp_path):
     path = write_export(tmp_path / "a", [(0, 0, 10, "k"), (1, 0, 30, "k")])
-    with closing(sqlite3.connect(path)) as connection, connection:
+    with closing(sqlite3.connect(path, check_same_thread=False)) as connection, connection:
         connection.executescript(
             f"""UPDATE {database.KERNELS} SET deviceId = 0;
             CREATE TABLE TARGET_INFO_CUDA_DEVICE(pid, cudaId, gpuId);
@@ -109,7 +109,7 @@ def test_each_process_numbers_its_own_gpus(tmp_path):
 
 @given(st.lists(st.tuples(st.integers(0, 100), st.integers(0, 20)), min_size=1, max_size=12))
 def test_busy_time_counts_overlap_once(spans):
-    with closing(sqlite3.connect(":memory:")) as connection:
+    with closing(sqlite3.connect(":memory:", check_same_thread=False)) as connection:
         fill(connection, [(0, start, start + length, "k") for start, length in spans], duration=120)
         (gpu,) = summarise(Export(connection)).gpus
     ticks = {tick for start, length in spans for tick in range(start, start + length)}

@@ -55,4 +55,4 @@ def test_everyday_commands_import_nothing_slow(box, words):
 
     loaded = imports(box.program, *words) - imports(sys.executable, "-c", "import click")
     assert "nsysup.settings" in loaded
-    assert not loaded & {"httpx", "filelock", "tqdm", "isal", "packaging", "tarfile", "sqlite3", "subprocess"}
+    assert not loaded & {"httpx", "filelock", "tqdm", "isal", "numpy", "packaging", "tarfile", "sqlite3", "subprocess"}

@@ -10,7 +10,8 @@ from nsysup.cli import findings
 from nsysup.cli.output import table
 from nsysup.files import human_size
 from nsysup.operations.analyze import Analysis
-from nsysup.reports.summary import Gpu, Kernel, Summary, Transfer, added_by_name, gpu_seconds, mfu
+from nsysup.reports.summary import Kernel, Summary, Transfer, added_by_name, gpu_seconds, mfu
+from nsysup.reports.utilization import Gpu
 
 _TOP_KERNELS = 5
 _NAME_WIDTH = 80

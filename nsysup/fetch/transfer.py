@@ -53,7 +53,7 @@ class Transfer:
             yield next(first, b"")
             size = self.edition.size if self.edition and self._serves_ranges else None
             starts = deque(range(start + SEGMENT_SIZE, size or 0, SEGMENT_SIZE))
-            ahead: deque[tuple[int, Background]] = deque()
+            ahead: deque[tuple[int, Background[bytes]]] = deque()
             connections = CONNECTIONS
 
             def start_more() -> None:

@@ -20,6 +20,7 @@ class BadExport(NsysupError):
 class Export:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
+        self._counts: dict[str, int] = {}
         self._tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
 
     def has(self, table: str) -> bool:
@@ -30,7 +31,9 @@ class Export:
         return self._connection.execute(query, parameters) if self.has(table) else iter(())
 
     def count(self, table: str) -> int:
-        return int(next(self.rows(table, f"SELECT count(*) FROM {table}"), (0,))[0])
+        if table not in self._counts:  # It reads the whole table.
+            self._counts[table] = next(self.rows(table, f"SELECT count(*) FROM {table}"), (0,))[0]
+        return self._counts[table]
 
     @property
     def exporter(self) -> str | None:
@@ -59,13 +62,12 @@ def opened(path: Path, shown_as: Path) -> Iterator[Export]:
     hint = "Export the report again, or pass the .nsys-rep itself."
     try:
         # `immutable` needs no lock and no journal, so it works in a read-only folder.
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro&immutable=1", uri=True)) as connection:
+        uri = f"{path.absolute().as_uri()}?mode=ro&immutable=1"
+        with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as connection:
             connection.text_factory = lambda data: data.decode(errors="replace")
             export = Export(connection)
             if not any(map(export.has, ("StringIds", "ANALYSIS_DETAILS", KERNELS))):
                 raise NsysupError(f"{shown_as} is a SQLite file, but not an nsys export", hint)
             yield export
     except sqlite3.Error as error:
-        if "full" in str(error):
-            raise NsysupError(f"no room to sort {shown_as}", "Point TMPDIR at a larger disk.") from error
         raise BadExport(f"{shown_as} cannot be read: {error}", hint) from error

@@ -1,16 +1,17 @@
 """Kernels, transfers and GPU utilization, from one pass over an export."""
 
-import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import chain, groupby, pairwise
-from operator import itemgetter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
-from nsysup.reports.database import GRAPHS, KERNELS, Export
+import numpy as np
 
-TIMELINE_SLICES = 60
-_GAPS_KEPT = 3
+from nsysup.background import Background
+from nsysup.reports.database import GRAPHS, KERNELS, Export
+from nsysup.reports.utilization import Column, Gpu, Spans
+
+_BATCH = 100_000
 _COPIES = "CUPTI_ACTIVITY_KIND_MEMCPY"
 # By copyKind, in nsys's own words. Not every export has the table that lists them.
 _COPY_KINDS = dict(
@@ -37,25 +38,6 @@ class Transfer(NamedTuple):
     total_ns: int
 
 
-class Gap(NamedTuple):
-    duration_ns: int
-    start_ns: int
-
-
-class Gpu(NamedTuple):
-    id: int
-    name: str
-    busy_ns: int  # The time in which at least one kernel ran.
-    first_ns: int
-    last_ns: int
-    timeline: list[float]  # The busy fraction of each slice of the capture.
-    gaps: list[Gap]  # The longest between kernels, longest first.
-
-    @property
-    def active_fraction(self) -> float:
-        return self.busy_ns / max(self.last_ns - self.first_ns, 1)
-
-
 class Summary(NamedTuple):
     duration_ns: int
     kernels: list[Kernel]
@@ -75,10 +57,19 @@ def summarise(db: Export) -> Summary:
     duration = next(db.rows("ANALYSIS_DETAILS", "SELECT max(duration) FROM ANALYSIS_DETAILS"), (None,))[0]
     duration = duration or next(db.rows(KERNELS, f"SELECT max(end) FROM {KERNELS}"), (0,))[0] or 0
     names = dict(db.rows("TARGET_INFO_GPU", "SELECT id, name FROM TARGET_INFO_GPU"))
-    query = f"SELECT {_physical_gpu(db)} AS gpu, start, end, demangledName FROM {KERNELS} ORDER BY 1, 2"
-    tracks, totals = _sweep(db.rows(KERNELS, query), duration)
-    gpus = [track.finish(number, names.get(number) or "unknown GPU") for number, track in tracks.items()]
-    return Summary(duration, _kernels(db, totals), _transfers(db), gpus, db.count(GRAPHS))
+    spans: dict[int, Spans] = defaultdict(Spans)
+    calls: Counter[int] = Counter()
+    times: Counter[int] = Counter()
+    for devices, starts, lengths, labels in _batches(db):
+        for device in np.unique(devices).tolist():
+            on_it = devices == device
+            spans[device].add(starts[on_it], starts[on_it] + lengths[on_it])
+        for label, count, time in _by_name(labels, lengths):
+            calls[label] += count
+            times[label] += time
+    kernels = added_by_name(Kernel(_string(db, label), calls[label], times[label]) for label in calls)
+    gpus = [spans[device].as_gpu(device, names.get(device) or "unknown GPU", duration) for device in sorted(spans)]
+    return Summary(duration, kernels, _transfers(db), gpus, db.count(GRAPHS))
 
 
 def added_by_name(kernels: Iterable[Kernel]) -> list[Kernel]:
@@ -109,61 +100,27 @@ def _physical_gpu(db: Export) -> str:
     return f"CASE (globalPid >> 24 & 0xFFFFFF) << 8 | deviceId {cases} ELSE deviceId END" if cases else "deviceId"
 
 
-class _Track:
-    """One GPU's busy stretches, added in order and never overlapping."""
-
-    def __init__(self, duration: int, first: int) -> None:
-        self._slice = max(duration, 1) / TIMELINE_SLICES
-        self._busy_by_edge = [0.0]
-        self._gaps: list[Gap] = []
-        self._first = self._last = first
-        self._busy = 0
-        self._edge = self._slice
-        self._least_gap = 0
-
-    def add(self, start: int, end: int) -> None:
-        if start - self._last > self._least_gap:
-            self._gaps = heapq.nlargest(_GAPS_KEPT, [*self._gaps, Gap(start - self._last, self._last)])
-            self._least_gap = self._gaps[-1].duration_ns if len(self._gaps) == _GAPS_KEPT else 0
-        while end > self._edge:
-            self._busy_by_edge.append(self._busy + max(self._edge - start, 0))
-            count = len(self._busy_by_edge)
-            self._edge = count * self._slice if count <= TIMELINE_SLICES else float("inf")
-        self._busy += end - start
-        self._last = end
-
-    def finish(self, number: int, name: str) -> Gpu:
-        edges = self._busy_by_edge + [self._busy] * (TIMELINE_SLICES + 1 - len(self._busy_by_edge))
-        timeline = [min((after - before) / self._slice, 1) for before, after in pairwise(edges)]
-        return Gpu(number, name, self._busy, self._first, self._last, timeline, self._gaps)
+def _batches(db: Export) -> Iterator[list[Column]]:
+    """The kernels' GPU, start, length and name, by column. As text, since a Python object a row is far slower."""
+    columns = (_physical_gpu(db), "start", "max(end - start, 0)", "demangledName")
+    joined = ", ".join(f"group_concat({column})" for column in columns)
+    query = f"SELECT {joined} FROM {KERNELS} WHERE rowid BETWEEN ? AND ?"
+    last = next(db.rows(KERNELS, f"SELECT max(rowid) FROM {KERNELS}"), (0,))[0] or 0
+    rows = (row for first in range(0, last + 1, _BATCH) for row in db.rows(KERNELS, query, first, first + _BATCH - 1))
+    with closing(Background(rows, depth=2)) as ahead:  # SQLite reads on while we parse.
+        yield from ([np.fromstring(text, np.int64, sep=",") for text in texts] for texts in ahead if texts[0])
 
 
-def _sweep(rows: Iterable[tuple[int, int, int, int]], duration: int) -> tuple[dict[int, _Track], dict[int, list[int]]]:
-    """Each GPU's track, and each name's count and time. This loop runs once a kernel, so it stays plain."""
-    tracks: dict[int, _Track] = {}
-    totals: dict[int, list[int]] = defaultdict(lambda: [0, 0])
-    for gpu, kernels in groupby(rows, itemgetter(0)):
-        first = next(kernels)
-        track = tracks[gpu] = _Track(duration, first[1])
-        busy_from = busy_until = first[1]
-        for _, start, end, name in chain([first], kernels):
-            total = totals[name]
-            total[0] += 1
-            total[1] += end - start
-            if start > busy_until:
-                track.add(busy_from, busy_until)
-                busy_from = busy_until = start
-            if end > busy_until:
-                busy_until = end
-        track.add(busy_from, busy_until)
-    return tracks, totals
+def _by_name(names: Column, lengths: Column) -> Iterator[tuple[int, int, int]]:
+    """Each name's count and time."""
+    distinct, places, counts = np.unique(names, return_inverse=True, return_counts=True)
+    times = np.zeros(len(distinct), np.int64)
+    np.add.at(times, places, lengths)
+    return zip(distinct.tolist(), counts.tolist(), times.tolist(), strict=True)
 
 
-def _kernels(db: Export, totals: dict[int, list[int]]) -> list[Kernel]:
-    def name(number: int) -> str:
-        return str(next(db.rows("StringIds", "SELECT value FROM StringIds WHERE id = ?", number), ("unknown",))[0])
-
-    return added_by_name(Kernel(name(number), *total) for number, total in totals.items())
+def _string(db: Export, number: int) -> str:
+    return str(next(db.rows("StringIds", "SELECT value FROM StringIds WHERE id = ?", number), ("unknown",))[0])
 
 
 def _transfers(db: Export) -> list[Transfer]:
