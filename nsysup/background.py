@@ -1,19 +1,23 @@
 """Overlap the stages of a stream. Hashing, inflating and I/O all release the GIL."""
 
 import queue
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 Chunk = TypeVar("Chunk")
+_SWITCH_SECONDS = 0.0003
 
 
 class Background(Iterator[Chunk]):
     """Runs a producer of chunks in its own thread, at most `depth` chunks ahead (0: no limit)."""
 
-    def __init__(self, chunks: Iterable[Chunk], depth: int = 8) -> None:
+    def __init__(self, chunks: Iterable[Chunk], depth: int = 4) -> None:
         self._queue: queue.Queue[Chunk | BaseException] = queue.Queue(depth)
         self._closed = False
+        # A stage that returns from C must not wait out another's 5 ms turn with the GIL.
+        sys.setswitchinterval(_SWITCH_SECONDS)
         # A daemon, so that Ctrl-C never waits for a stalled connection.
         threading.Thread(target=self._produce, args=(chunks,), daemon=True).start()
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 from urllib.parse import urlsplit
 
+import httpcore
 import httpx
 
 from nsysup import __version__
@@ -14,6 +15,9 @@ from nsysup.errors import NsysupError
 from nsysup.fetch.errors import Interrupted, NotFound, Unreachable
 from nsysup.settings import Settings
 from nsysup.urls import redacted, split_credentials
+
+# httpx has no option for it, and at 64 kB a read, its overhead is a tenth of an install.
+httpcore.HTTP11Connection.READ_NUM_BYTES = 1 << 20
 
 DEFAULT_TIMEOUT = 15.0
 _BUSY = (408, 429, 500, 502, 503, 504)
