@@ -4,10 +4,24 @@ import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
 from typing import TypeVar
 
 Chunk = TypeVar("Chunk")
-_SWITCH_SECONDS = 0.0003
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+@cache
+def _tune_for_threads() -> None:
+    # A stage that returns from C must not wait out another's 5 ms turn with the GIL.
+    sys.setswitchinterval(0.0003)
+    # glibc gives each thread a heap that grows to its own peak. One shared heap reuses the chunks instead.
+    with suppress(ImportError, AttributeError):
+        import ctypes
+
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 8 << 20), (_M_TRIM_THRESHOLD, 64 << 20)):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 class Background(Iterator[Chunk]):
@@ -16,8 +30,7 @@ class Background(Iterator[Chunk]):
     def __init__(self, chunks: Iterable[Chunk], depth: int = 4) -> None:
         self._queue: queue.Queue[Chunk | BaseException] = queue.Queue(depth)
         self._closed = False
-        # A stage that returns from C must not wait out another's 5 ms turn with the GIL.
-        sys.setswitchinterval(_SWITCH_SECONDS)
+        _tune_for_threads()
         # A daemon, so that Ctrl-C never waits for a stalled connection.
         threading.Thread(target=self._produce, args=(chunks,), daemon=True).start()
 
