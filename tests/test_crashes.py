@@ -96,8 +96,9 @@ def mounted(box, mounts):
 
 @pytest.mark.parametrize("is_size_known", [False, True])
 def test_a_full_disk(box, is_size_known):
-    hint = "# Uncompressed size: 3100 KB" if is_size_known else ""
-    spec = box.publish(B, archives.makeself(archives.under("pkg", archives.nsys_tree(B, **BULK)), script=hint))
+    tree = archives.under("pkg", archives.nsys_tree(B, **BULK))
+    data = archives.makeself(tree, script="# Uncompressed size: 3100 KB") if is_size_known else archives.tar(tree)
+    spec = box.publish(B, data)
     box.root.mkdir()
     script = f"""
         mount -t tmpfs -o size=1m none {box.root} && nsysup install {box.publish(A)} 2>/dev/null || exit 9

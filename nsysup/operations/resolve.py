@@ -25,7 +25,7 @@ def hardware_for_auto(given: Hardware, settings: Settings) -> Hardware:
 
     found = given if given.cuda else hardware.detect(settings, thorough=True)
     if not found.cuda:
-        hint = "Name the CUDA level of the machine that will run it, as in `--cuda 12.8`."
+        hint = "Name the CUDA level of the machine that will run it, as in `nsysup install auto --cuda 12.8`."
         raise NsysupError("`auto` needs a driver, and no NVIDIA driver answered here", hint)
     return Hardware(found.cuda, given.compute_capability or found.compute_capability)
 

@@ -55,7 +55,7 @@ def _read(chunks: Iterable[bytes], extractor: Extractor, *, share: float, check_
     unpacked = Unpacked(folder, checksums=extractor.checksums)
     if makeself.is_makeself(head):
         header = makeself.read_header(stream.peek(MAX_HEADER_BYTES))
-        expect(header.unpacked_size)
+        expect(header.unpacked_size or sum(header.sizes))
         makeself.extract(stream, header, extractor, check_md5=check_md5)
         md5_checked = check_md5 and bool(header.md5s)
         unpacked = unpacked._replace(is_installer=True, md5_checked=md5_checked, label=header.label)
