@@ -9,6 +9,7 @@ from functools import cache
 from typing import TypeVar
 
 Chunk = TypeVar("Chunk")
+_CHUNKS_BETWEEN_TRIMS = 512
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
@@ -17,11 +18,15 @@ def _tune_for_threads() -> None:
     # A stage that returns from C must not wait out another's 5 ms turn with the GIL.
     sys.setswitchinterval(0.0003)
     # glibc gives each thread a heap that grows to its own peak. One shared heap reuses the chunks instead.
-    with suppress(ImportError, AttributeError):
+    for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 8 << 20), (_M_TRIM_THRESHOLD, 64 << 20)):
+        _call_glibc("mallopt", option, value)
+
+
+def _call_glibc(function: str, *arguments: int) -> None:
+    with suppress(ImportError, AttributeError):  # Only tuning, so any other C library does without.
         import ctypes
 
-        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 8 << 20), (_M_TRIM_THRESHOLD, 64 << 20)):
-            ctypes.CDLL(None).mallopt(option, value)
+        getattr(ctypes.CDLL(None), function)(*arguments)
 
 
 class Background(Iterator[Chunk]):
@@ -36,7 +41,9 @@ class Background(Iterator[Chunk]):
 
     def _produce(self, chunks: Iterable[Chunk]) -> None:
         try:
-            for chunk in chunks:
+            for count, chunk in enumerate(chunks, 1):
+                if count % _CHUNKS_BETWEEN_TRIMS == 0:  # Or the heap's holes add up over a long stream.
+                    _call_glibc("malloc_trim", 0)
                 if self._closed:
                     break
                 self._queue.put(chunk)

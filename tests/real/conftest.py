@@ -1,5 +1,6 @@
 """The real tier runs nsysup from a wheel, installed outside the checkout, where other users can run it too."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -47,6 +48,8 @@ def program(wheel):
 @pytest.fixture
 def box(program):
     folder = public_folder()
-    with Server(binaries.mirror()) as server:
+    # A mirror of its own, since a test may publish to it.
+    shutil.copytree(binaries.mirror(), folder / "mirror", copy_function=os.symlink)
+    with Server(folder / "mirror") as server:
         yield Sandbox(folder, server, program)
     shutil.rmtree(folder)
