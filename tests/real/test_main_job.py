@@ -30,7 +30,8 @@ def test_cli_only_still_makes_reports_and_statistics(box):
     (row,) = box.json("install", "2023.4.4", "--cli-only")
     assert sum(path.lstat().st_size for path in Path(row["path"]).rglob("*")) < 400e6
     program = ["/usr/bin/python3", "-c", "import select; select.select([], [], [], 0.2)"]
-    assert " select" in capture(box, "nsys", "profile", "--stats=true", "-t", "osrt", *program)
+    capture(box, "nsys", "profile", "-t", "osrt", "-o", "made", *program)
+    assert " select" in capture(box, "nsys", "stats", "-r", "osrt_sum", "made.nsys-rep")
 
 
 def test_sbsa_on_x86_64(box):
