@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -74,6 +74,12 @@ def text_of(path: Path | str, limit: int = 1 << 20) -> str:
             return file.read(limit).decode(errors="replace")
     except OSError:
         return ""
+
+
+def read_chunks(path: Path | str) -> Generator[bytes, None, None]:
+    with open(path, "rb", buffering=0) as file:
+        while chunk := file.read(1 << 20):
+            yield chunk
 
 
 def human_size(size: float) -> str:

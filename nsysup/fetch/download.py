@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -13,8 +13,8 @@ from nsysup.events import Events
 from nsysup.fetch.cache import Entry
 from nsysup.fetch.errors import Changed, NotFound
 from nsysup.fetch.http import Http
-from nsysup.fetch.transfer import CHUNK_SIZE, Edition, Transfer
-from nsysup.files import human_size
+from nsysup.fetch.transfer import Edition, Transfer
+from nsysup.files import human_size, read_chunks
 from nsysup.urls import local_path, redacted
 
 
@@ -89,11 +89,11 @@ class Download:
         if path := local_path(self._location):
             self.size = _size_of_local(path)
             self._events.note(f"Reading {path} ({human_size(self.size)})")
-            yield from _read(path)
+            yield from read_chunks(path)
         elif self._entry and os.access(self._entry.file, os.R_OK):
             self.reused, self.size = True, self._entry.file.stat().st_size
             self._events.note(f"Using the cached {redacted(self._location)}")
-            yield from _read(self._entry.file)
+            yield from read_chunks(self._entry.file)
         else:
             yield from self._transferred()
 
@@ -115,7 +115,7 @@ class Download:
             if self._entry and self._part:
                 with suppress(OSError):
                     self._entry.record(size=edition.size, validator=edition.validator)
-                yield from _read(self._part) if have else ()
+                yield from read_chunks(self._part) if have else ()
             yield self._saved(first)
             yield from map(self._saved, fresh)
 
@@ -158,7 +158,7 @@ def read_small(http: Http, location: str, limit: int) -> bytes:
     if path:
         _size_of_local(path)
     data = bytearray()
-    with closing(_read(path) if path else Transfer(http, location, Events()).chunks()) as chunks:
+    with closing(read_chunks(path) if path else Transfer(http, location, Events()).chunks()) as chunks:
         for chunk in chunks:
             data += chunk
             if len(data) > limit:
@@ -173,9 +173,3 @@ def _size_of_local(path: Path) -> int:
     if path.is_dir():
         raise NsysupError(f"{path} is a folder", f"To adopt an unpacked copy, run `nsysup link {path}`.")
     return path.stat().st_size
-
-
-def _read(path: Path) -> Generator[bytes, None, None]:
-    with path.open("rb", buffering=0) as file:
-        while chunk := file.read(CHUNK_SIZE):
-            yield chunk

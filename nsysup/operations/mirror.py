@@ -1,10 +1,9 @@
 """Fill a folder that serves as NSYSUP_MIRROR: files where NVIDIA's host has them, and one index."""
 
 import hashlib
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from nsysup import owner
 from nsysup.catalog import storage
@@ -13,7 +12,7 @@ from nsysup.catalog.releases import CLI_DEB, FLAT_FOLDER, Candidate, Release, So
 from nsysup.errors import NsysupError
 from nsysup.events import Events
 from nsysup.fetch.download import Download
-from nsysup.files import make_folder, names_in, remove_tree, write_whole
+from nsysup.files import make_folder, names_in, read_chunks, remove_tree, write_whole
 from nsysup.operations.obtain import checksum_of, from_first_place, obtain
 from nsysup.operations.resolve import Resolver
 from nsysup.platforms import Arch
@@ -71,9 +70,9 @@ class Mirror:
             with (work / "file").open("wb") as file:
                 file.writelines(download.chunks)
             # With no checksum, reading it through is all that keeps a sign-in page out of the mirror.
-            with suppress(UnreadableInstaller), (work / "file").open("rb") as file:
+            with suppress(UnreadableInstaller):
                 if not place.source.sha256:
-                    archive.check(_chunks(file), work / "check")
+                    archive.check(read_chunks(work / "file"), work / "check")
 
         try:
             cache_dir = self._settings.cache_dir  # Only so that a broken download resumes.
@@ -91,8 +90,8 @@ class Mirror:
 
     def _is_intact(self, source: Source) -> bool:
         digest = hashlib.sha256()
-        with suppress(OSError, IndexError), (self._folder / source.places[0]).open("rb") as file:
-            for chunk in _chunks(file):
+        with suppress(OSError, IndexError):
+            for chunk in read_chunks(self._folder / source.places[0]):
                 digest.update(chunk)
         return digest.hexdigest() == source.sha256
 
@@ -108,8 +107,3 @@ class Mirror:
         sums = sorted(f"{source.sha256}  {source.places[0]}\n" for each in releases for source in each.sources)
         write_whole(self._folder / "SHA256SUMS", "".join(sums).encode())
         write_whole(self._folder / storage.MIRROR_INDEX, storage.render(Catalog(releases)))
-
-
-def _chunks(file: BinaryIO) -> Iterator[bytes]:
-    while chunk := file.read(1 << 20):
-        yield chunk

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nsysup.files import text_of, write_whole
+from nsysup.files import read_chunks, text_of, write_whole
 
 RECEIPT_FILE = ".nsysup-receipt.json"
 FILE_LIST = ".nsysup-files.json"
@@ -82,7 +82,6 @@ def _object_in(path: str) -> dict[str, Any]:
 
 def _crc32(path: str) -> int:
     checksum = 0
-    with open(path, "rb") as file:
-        while chunk := file.read(1 << 20):
-            checksum = zlib.crc32(chunk, checksum)
+    for chunk in read_chunks(path):
+        checksum = zlib.crc32(chunk, checksum)
     return checksum
