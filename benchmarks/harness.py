@@ -60,7 +60,7 @@ class Bench:
                 before()
                 costs[name].append(self.run(argv, memory))
         return {
-            name: Cost(statistics.median(each.seconds for each in runs), max(each.megabytes for each in runs))
+            name: Cost(statistics.median(run.seconds for run in runs), max(run.megabytes for run in runs))
             for name, runs in costs.items()
         }
 

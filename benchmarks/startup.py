@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 from benchmarks.harness import Argv, Bench, bench, row
-from nsysup.platforms import NSYS, X86_64
 from nsysup.store.store import Store
+from nsysup.system.arch import X86_64
+from nsysup.tools.nsys import NSYS
 from tests.support import binaries
 
 VERSION = "2031.1.1.10"
@@ -51,7 +52,7 @@ def shims(machine: Bench) -> None:
 def commands(machine: Bench, label: str) -> None:
     words = (["which"], ["list"], ["use", VERSION], ["install", "2031.1.1"])
     sides: dict[str, Argv] = {"click": [machine.python, "-c", "import click"]}
-    costs = machine.in_turn(sides | {each[0]: [machine.nsysup, *each] for each in words}, 40)
+    costs = machine.in_turn(sides | {command[0]: [machine.nsysup, *command] for command in words}, 40)
     base = costs.pop("click").seconds
     row(label, f"{base * 1000:.0f} ms", *(f"{cost.seconds / base:.2f}x" for cost in costs.values()))
 

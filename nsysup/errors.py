@@ -2,6 +2,7 @@
 
 import errno
 import os
+from typing import NamedTuple
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 NOT_WRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -24,8 +25,15 @@ class UsageError(NsysupError):
     exit_status = 2
 
 
+class Problem(NamedTuple):
+    """Something to warn of, and the step that cures it."""
+
+    message: str
+    hint: str
+
+
 def from_os_error(error: OSError) -> NsysupError:
-    """Word an operating-system error that no caller had more to say about."""
+    """Turn an operating-system error that no caller explained into a message."""
     named = isinstance(error.filename, str | bytes | os.PathLike)
     where = f"{os.fsdecode(error.filename)}: " if named else ""
     if error.errno in DISK_FULL:

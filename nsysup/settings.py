@@ -2,15 +2,26 @@
 
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from nsysup.errors import NsysupError
-from nsysup.platforms import Arch
+from nsysup.system.arch import Arch
+from nsysup.system.files import may_write
 
 DEFAULT_SITE_ROOT = "/opt/tools"
 META_FOLDER = ".nsysup"
+
+
+class UserFolders(NamedTuple):
+    """The user's home, and nsysup's own folder of each XDG kind."""
+
+    home: Path
+    data: Path
+    config: Path
+    cache: Path
 
 
 class Settings(NamedTuple):
@@ -31,11 +42,12 @@ class Settings(NamedTuple):
         return [entry or "." for entry in self.environ.get("PATH", os.defpath).split(":")]
 
     def which(self, program: str) -> str | None:
-        places = (os.path.join(self.cwd, folder, program) for folder in self.path)
-        return next((place for place in places if os.path.isfile(place) and os.access(place, os.X_OK)), None)
+        """Return the absolute path of a program on PATH."""
+        path = shutil.which(program, path=":".join(self.path))
+        return path and os.path.join(self.cwd, path)
 
     def seconds(self, variable: str, default: float) -> float:
-        """A time limit that a variable may override."""
+        """Return a time limit that a variable may override."""
         text = self.environ.get(variable)
         if not text:
             return default
@@ -44,22 +56,17 @@ class Settings(NamedTuple):
         return float(text)
 
 
-def load(environ: Mapping[str, str], cwd: Path, host: Arch) -> Settings:
-    """Work out the folders. activation/shim.sh applies the same rules, so change both together."""
-    home = Path(environ.get("HOME") or "/nonexistent")
+def load_settings(environ: Mapping[str, str], cwd: Path, host: Arch, user: UserFolders) -> Settings:
+    """Work out the stores and the cache. activation/shim.sh has the same rules, so change both together."""
 
-    def named(variable: str) -> Path | None:
+    def folder_in(variable: str) -> Path | None:
         value = environ.get(variable)
         return Path(os.path.normpath(cwd / value)) if value else None
 
-    def xdg(variable: str, default: str) -> Path:
-        value = environ.get(variable, "")
-        return (Path(value) if value.startswith("/") else home / default) / "nsysup"
-
-    site_root = named("NSYSUP_SITE_ROOT") or Path(DEFAULT_SITE_ROOT)
-    root = named("NSYSUP_ROOT")
+    site_root = folder_in("NSYSUP_SITE_ROOT") or Path(DEFAULT_SITE_ROOT)
+    root = folder_in("NSYSUP_ROOT")
     if root is None:
-        root = site_root if may_write(site_root / META_FOLDER) else xdg("XDG_DATA_HOME", ".local/share")
+        root = site_root if may_write(site_root / META_FOLDER) else user.data
     mirror = environ.get("NSYSUP_MIRROR", "").strip()
     if mirror and "://" not in mirror:
         mirror = os.path.normpath(cwd / mirror)
@@ -67,17 +74,15 @@ def load(environ: Mapping[str, str], cwd: Path, host: Arch) -> Settings:
         environ=dict(environ),
         cwd=cwd,
         host=host,
-        home=home,
+        home=user.home,
         root=root,
         site_root=site_root,
-        config_dir=xdg("XDG_CONFIG_HOME", ".config"),
-        cache_dir=named("NSYSUP_CACHE_DIR") or xdg("XDG_CACHE_HOME", ".cache"),
+        config_dir=user.config,
+        cache_dir=folder_in("NSYSUP_CACHE_DIR") or user.cache,
         mirror=re.sub(r"(?<=[^:/])/+$", "", mirror) or None,
-        offline=environ.get("NSYSUP_OFFLINE", "").lower() not in ("", "0", "false", "no"),
+        offline=is_switched_on(environ, "NSYSUP_OFFLINE"),
     )
 
 
-def may_write(folder: Path) -> bool:
-    """Whether this user may write the folder, or else create it."""
-    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
-    return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
+def is_switched_on(environ: Mapping[str, str], variable: str) -> bool:
+    return environ.get(variable, "").lower() not in ("", "0", "false", "no")

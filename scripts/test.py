@@ -9,6 +9,6 @@ from scripts.bootstrap import CHECKOUT, make_environment
 
 if __name__ == "__main__":
     python = make_environment(CHECKOUT / ".venv", "--editable", f"{CHECKOUT}[test,lint]") / "python"
-    arguments = [word for each in sys.argv[1:] for word in (["-m", ""] if each == "--all" else [each])]
+    arguments = [word for given in sys.argv[1:] for word in (["-m", ""] if given == "--all" else [given])]
     os.chdir(CHECKOUT)
     os.execv(python, [str(python), "-m", "pytest", "-n", "auto", *arguments])

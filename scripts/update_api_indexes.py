@@ -17,11 +17,13 @@ import zipfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from nsysup import manifest, nsys_tree
 from nsysup.catalog import storage
-from nsysup.operations.pip_source import requirement_for
-from nsysup.platforms import CUPTI, X86_64
-from nsysup.versions import Spec, Version, dotted, numbers
+from nsysup.sources.pip import requirement_for
+from nsysup.system import manifest
+from nsysup.system.arch import X86_64
+from nsysup.tools.cupti import CUPTI
+from nsysup.tools.spec import Spec
+from nsysup.versions import Version, dotted, numbers
 
 DOMAINS = {"driver": 1, "runtime": 2}
 FIRST_WHEEL = (11, 7)
@@ -30,15 +32,15 @@ TABLE = manifest.folder() / "api-indexes.json"
 
 def names_in(library: Path) -> dict[str, dict[int, str]]:
     cupti = ctypes.CDLL(str(library))
-    found: dict[str, dict[int, str]] = {domain: {} for domain in DOMAINS}
+    by_domain: dict[str, dict[int, str]] = {domain: {} for domain in DOMAINS}
     for domain, number in DOMAINS.items():
         for index in itertools.count(1):
             name = ctypes.c_char_p()
             if cupti.cuptiGetCallbackName(number, index, ctypes.byref(name)) != 0:
                 break
             if name.value:
-                found[domain][index] = name.value.decode()
-    return found
+                by_domain[domain][index] = name.value.decode()
+    return by_domain
 
 
 def from_wheel(level: Version, folder: Path) -> Path:
@@ -54,23 +56,23 @@ def main() -> None:
     libraries = {
         level: Path(folder, name).absolute()
         for folder in sys.argv[1:]
-        for level, name in nsys_tree.cupti_slots(path.name for path in Path(folder).iterdir()).items()
+        for level, name in CUPTI.slots(path.name for path in Path(folder).iterdir()).items()
     }
     with tempfile.TemporaryDirectory() as scratch:
-        released = {release.version[:2] for release in storage.shipped().of(CUPTI, X86_64)}
+        released = {release.version[:2] for release in storage.shipped().releases_of(CUPTI, X86_64)}
         for level in sorted(released - levels - set(libraries)):
             if level >= FIRST_WHEEL:
                 libraries[level] = from_wheel(level, Path(scratch, dotted(level)))
         for level, library in sorted(libraries.items()):
             with ProcessPoolExecutor(1) as fresh_process:  # Two CUPTIs cannot share one.
-                found = fresh_process.submit(names_in, library).result()
-            for domain, names in found.items():
+                by_domain = fresh_process.submit(names_in, library).result()
+            for domain, names in by_domain.items():
                 rows = {row[0]: row for row in table[domain]}
                 for index, name in names.items():
                     if index not in rows or level < numbers(rows[index][2]):
                         rows[index] = [index, name, dotted(level)]
                 table[domain] = sorted(rows.values())
-            print(dotted(level), *(f"{domain} up to {max(names)}" for domain, names in found.items()))
+            print(dotted(level), *(f"{domain} up to {max(names)}" for domain, names in by_domain.items()))
     table["read_from"] = [dotted(level) for level in sorted(levels | set(libraries))]
     TABLE.write_bytes(manifest.render(table))
 

@@ -4,11 +4,11 @@
 import sys
 from pathlib import Path
 
-from nsysup import manifest
 from nsysup.catalog import storage
 from nsysup.catalog.catalog import Catalog
+from nsysup.catalog.refresh import refresh
 from nsysup.cli.context import start
-from nsysup.operations.refresh import refresh
+from nsysup.system import manifest
 
 
 def main() -> int:

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nsysup.reports import database
-from nsysup.reports.database import Export
-from nsysup.reports.summary import summarise
+from nsysup.analysis.summary import summarise
+from nsysup.traces import database
+from nsysup.traces.database import Export
 from tests.support.exports import NO_EVENTS, TOO_OLD, fill, write_export
 from tests.support.sandbox import without_privilege
 from tests.test_store import snapshot
@@ -31,7 +31,7 @@ def test_json(box):
         {"name": "gemm", "count": 3, "total_ns": 1300},
         {"name": "add", "count": 2, "total_ns": 110},
     ]
-    assert [(each["kind"], each["count"], each["bytes"]) for each in report["transfers"]] == [
+    assert [(transfer["kind"], transfer["count"], transfer["bytes"]) for transfer in report["transfers"]] == [
         ("Host-to-Device", 2, 1500),
         ("Device-to-Host", 1, 8),
     ]
@@ -77,7 +77,8 @@ def test_a_straggler_stands_out(box):
     lines = box.run("analyze", *names, "--flops", "3e5", "--peak-tflops", "1").stdout.splitlines()
     assert [line.split()[0] for line in lines if "<- below the median" in line] == ["r2"]
     assert next(line for line in lines if line.startswith("Total")).split()[1:4] == ["2.08", "us", "69.3%"]
-    assert lines[-2].endswith("= 10.0%") and lines[-1].startswith("A trace alone cannot give MFU")
+    assert lines[-2].endswith("= 10.0%")
+    assert lines[-1].startswith("A trace alone cannot give MFU")
 
 
 def test_full_tables(box):
@@ -90,9 +91,11 @@ def test_full_tables(box):
 def test_no_kernels_get_an_explanation(box):
     write_export(box.cwd / "a", warnings=[TOO_OLD, NO_EVENTS])
     text = box.run("analyze", "a").stdout
-    assert "Likely cause: nsys is too old" in text and "Utilization" not in text
+    assert "Likely cause: nsys is too old" in text
+    assert "Utilization" not in text
     result = box.json("analyze", "a", "--flops", "1", "--peak-tflops", "1")
-    assert result["mfu"] is None and result["reports"][0].items() >= {"kernel_count": 0, "gpus": []}.items()
+    assert result["mfu"] is None
+    assert result["reports"][0].items() >= {"kernel_count": 0, "gpus": []}.items()
 
 
 def test_each_process_numbers_its_own_gpus(tmp_path):

@@ -15,13 +15,15 @@ from hypothesis import strategies as st
 
 from nsysup.activation import pins
 from nsysup.catalog import indexes, storage
-from nsysup.catalog.releases import candidates
 from nsysup.errors import NsysupError
-from nsysup.platforms import NSYS, X86_64
+from nsysup.sources.nvidia import places_of
+from nsysup.system.arch import X86_64
+from nsysup.tools.nsys import NSYS
+from nsysup.tools.spec import parse_spec
 from nsysup.unpack import extractor
 from nsysup.unpack.archive import unpack
 from nsysup.unpack.errors import Damaged, Refused
-from nsysup.versions import dotted, parse_spec
+from nsysup.versions import dotted
 from tests.support import archives
 from tests.support.sandbox import FLAT, A
 
@@ -29,7 +31,7 @@ from tests.support.sandbox import FLAT, A
 def files_of(data, piece=1000):
     with tempfile.TemporaryDirectory() as name:
         chunks = [data[start : start + piece] for start in range(0, len(data), piece)]
-        folder = unpack(chunks, Path(name, "out"), cli_only=False, check_md5=True).folder
+        folder = unpack(chunks, Path(name, "out"), lambda member: False, cli_only=False, check_md5=True).folder
         assert set(os.listdir(name)) <= {"out"}
         return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -56,12 +58,15 @@ def test_members_that_reach_outside_are_refused(box, members):
         tree[name.format(victim=victim)] = content.format(victim=victim) if isinstance(content, str) else content
     message = box.fails("install", box.publish(A, archives.tar(tree)))
     assert "was refused" in message or "which it does not hold" in message
-    assert os.listdir(victim) == ["file"] and (victim / "file").stat().st_nlink == 1 and box.installed() == []
+    assert os.listdir(victim) == ["file"]
+    assert (victim / "file").stat().st_nlink == 1
+    assert box.installed() == []
 
 
 def test_a_refused_installer_is_never_run(box):
     data = archives.makeself({"../x": b""}, script=f"touch {box.cwd}/ran")
-    assert "was refused" in box.fails("install", box.publish(A, data)) and not (box.cwd / "ran").exists()
+    assert "was refused" in box.fails("install", box.publish(A, data))
+    assert not (box.cwd / "ran").exists()
 
 
 def test_devices_setuid_bits_and_links_that_leave_have_no_effect(box):
@@ -80,7 +85,8 @@ def test_devices_setuid_bits_and_links_that_leave_have_no_effect(box):
     box.run("install", box.publish(A, **extra))
     tree = box.tree(A)
     assert {name for name in extra if os.path.lexists(tree / name)} == {"setuid", "here", ".nsysup-receipt.json"}
-    assert stat.S_IMODE((tree / "setuid").stat().st_mode) == 0o755 and (victim / "file").read_text() == "safe"
+    assert stat.S_IMODE((tree / "setuid").stat().st_mode) == 0o755
+    assert (victim / "file").read_text() == "safe"
 
 
 def header(**fields):
@@ -148,12 +154,14 @@ def test_a_mutated_archive(name, data, piece):
     expected = files_of(ARCHIVES[name])
     mutated = data.draw(mutations(ARCHIVES[name]))
     try:
-        found = files_of(mutated, piece)
+        unpacked = files_of(mutated, piece)
     except NsysupError:
         assert mutated != ARCHIVES[name]
     else:
-        # zstd frames need carry no checksum, and none covers a zip's list of members.
-        assert found == expected or name in ("zstd-deb", "wheel")
+        if name == "wheel":  # No checksum covers a zip's list of members, so one may be lost but none changed.
+            assert unpacked.items() <= expected.items()
+        else:
+            assert unpacked == expected
 
 
 VERSIONS = st.lists(st.integers(0, 99999), min_size=1, max_size=4).map(tuple)
@@ -180,8 +188,9 @@ def test_a_pin_in_any_dress(version, before, after):
 
 def stay_on_the_mirror(releases):
     for release in releases:
-        for place in candidates(release, "http://m"):
-            assert place.url.startswith("http://m/") and "/../" not in place.url
+        for place in places_of(release, "http://m"):
+            assert place.url.startswith("http://m/")
+            assert "/../" not in place.url
 
 
 PACKAGES = f"Package: nsight-systems-2031.1.1\nVersion: {A}-1\nFilename: ./a.deb\nSize: 5\nSHA256: {'0' * 64}\n"

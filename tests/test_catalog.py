@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 
 from nsysup.catalog import indexes, storage
-from nsysup.catalog.releases import candidates
 from nsysup.errors import UsageError
-from nsysup.platforms import CUPTI, NSYS, SBSA, X86_64
-from nsysup.versions import Spec, dotted, parse_spec
+from nsysup.sources.nvidia import places_of
+from nsysup.system.arch import SBSA, X86_64
+from nsysup.tools.cupti import CUPTI
+from nsysup.tools.nsys import NSYS
+from nsysup.tools.spec import Spec, parse_spec
+from nsysup.versions import dotted
 from tests.support import archives
 from tests.support.sandbox import FLAT, A, B, C
 
@@ -77,25 +80,25 @@ def test_shipped_catalogue(spec, arch, version, cuda):
 
 def test_every_shipped_release_has_a_place_and_stays_on_a_mirror():
     for release in storage.shipped().releases.values():
-        assert candidates(release, None)
-        assert {place.url.split("/")[2] for place in candidates(release, "http://m")} == {"m"}
+        assert places_of(release, None)
+        assert {place.url.split("/")[2] for place in places_of(release, "http://m")} == {"m"}
 
 
 def test_order_of_sources():
     (release,) = storage.shipped().matching(parse_spec("2024.5.1"), X86_64)
-    places = candidates(release, None)
-    assert [place.source.kind for place in places] == ["run", "run", "deb", "deb", "redist", "cli-deb"]
-    assert places[0].place == f"{FLAT}/NsightSystems-linux-public-2024.5.1.113-3461954.run"
-    assert places[0].source.sha256_by == "third-party"
-    assert candidates(release, None, cli_only=True)[0].source.kind == "cli-deb"
+    places = places_of(release, None)
+    assert [place.file.kind for place in places] == ["run", "run", "deb", "deb", "redist", "cli-deb"]
+    assert places[0].path == f"{FLAT}/NsightSystems-linux-public-2024.5.1.113-3461954.run"
+    assert places[0].file.sha256_by == "third-party"
+    assert places_of(release, None, cli_only=True)[0].file.kind == "cli-deb"
 
 
 def test_flat_index_in_any_markup():
     page = """<a href="NsightSystems-linux-sbsa-public-2026.6.1.218-39266636.run">x</a> {"Key":
     "nsight-systems-cli-2025.5.1_2025.5.1.121-1_arm64.deb"} NsightSystems-macos-public-2025.5.1.121-3638078.dmg
     NsightSystems-linux-public-2025.5.1.121-3638078.run.md5"""
-    found = [(dotted(r.version), r.arch, r.build, r.sources[0].kind) for r in indexes.read_flat_index(page)]
-    assert found == [("2026.6.1.218", SBSA, "39266636", "run"), ("2025.5.1.121", SBSA, None, "cli-deb")]
+    releases = [(dotted(r.version), r.arch, r.build, r.files[0].kind) for r in indexes.read_flat_index(page)]
+    assert releases == [("2026.6.1.218", SBSA, "39266636", "run"), ("2025.5.1.121", SBSA, None, "cli-deb")]
 
 
 def test_apt_index_skips_other_packages_and_paths_that_leave():
@@ -103,7 +106,7 @@ def test_apt_index_skips_other_packages_and_paths_that_leave():
     text += stanza("nsight-systems-2031.1.1", A, "../../a.deb", "0" * 64)
     text += stanza("nsight-systems-cli-2031.1.10", B, "b.deb", "1" * 64)
     (release,) = indexes.read_apt_index(text.replace("\n", "\r\n"), X86_64)
-    assert release.sources == (("cli-deb", "b.deb", (f"{APT}/b.deb",), "1" * 64, "nvidia", 9),)
+    assert release.files == (("cli-deb", "b.deb", (f"{APT}/b.deb",), "1" * 64, "nvidia", 9),)
 
 
 def test_manifest_with_nested_variants_and_jetson():
@@ -116,7 +119,9 @@ def test_manifest_with_nested_variants_and_jetson():
 
 
 def test_refresh_reads_all_three_indexes(box, server):
-    box.publish(A), publish_deb(server, B), publish_toolkit(server, C)
+    box.publish(A)
+    publish_deb(server, B)
+    publish_toolkit(server, C)
     assert [row["version"] for row in box.json("refresh")["new"]] == [A, B, C]
     rows = {row["version"]: row for row in box.json("list", "--available")}
     assert (rows[C]["cuda"], rows[C]["cuda_estimated"], rows[A]["cuda_estimated"]) == ("20.1", False, True)
@@ -124,12 +129,14 @@ def test_refresh_reads_all_three_indexes(box, server):
 
 
 def test_one_bad_index_does_not_stop_the_others(box, server):
-    publish_deb(server, B), publish_toolkit(server, C)
+    publish_deb(server, B)
+    publish_toolkit(server, C)
     server.put(f"{REDIST}/redistrib_20.2.0.json", b"<html>")
     server.fault = lambda exchange: exchange.path == f"/{FLAT}/" and setattr(exchange, "status", 403)
     done = box.run("refresh")
     assert done.stdout == f"nsys {B} (x86_64)\nnsys {C} (x86_64)\n"
-    assert "skipped the flat folder" in done.stderr and "skipped the manifest of CUDA 20.2.0" in done.stderr
+    assert "skipped the flat folder" in done.stderr
+    assert "skipped the manifest of CUDA 20.2.0" in done.stderr
 
 
 def test_refresh_with_no_index_fails(box):
@@ -144,7 +151,8 @@ def test_refresh_never_replaces_a_checksum(box, server):
 
 @pytest.mark.parametrize("as_folder", [False, True])
 def test_install_refreshes_for_an_unknown_version(box, server, as_folder):
-    box.publish(A), box.publish(B)
+    box.publish(A)
+    box.publish(B)
     box.run("install", "2031.1.1", NSYSUP_MIRROR=server.folder if as_folder else server.url)
     assert box.installed() == [A]
 
@@ -161,7 +169,8 @@ def test_unknown_version_lists_the_nearest_after_one_refresh(box, server):
 
 
 def test_a_damaged_refresh_file_is_ignored(box):
-    box.publish(A), box.run("refresh")
+    box.publish(A)
+    box.run("refresh")
     next(box.cache.glob("catalog-*.json")).write_text('{"format": 1, "releases": [7]}')
     box.run("install", "2031")
     assert box.installed() == [A]
@@ -172,4 +181,5 @@ def test_maintainers_script(box, server):
     box.call(sys.executable, Path(__file__).parents[1] / "scripts/update_catalog.py", "new.json")
     old, new = storage.render(storage.shipped()).decode(), (box.cwd / "new.json").read_text()
     added = {line.rstrip(",") for line in new.splitlines()} - {line.rstrip(",") for line in old.splitlines()}
-    assert len(added) == 2 and all(C in line for line in added)
+    assert len(added) == 2
+    assert all(C in line for line in added)

@@ -10,9 +10,10 @@ from pathlib import Path
 import filelock
 import pytest
 
-from nsysup.platforms import NSYS, X86_64
 from nsysup.store import receipt
 from nsysup.store.store import Stores
+from nsysup.system.arch import X86_64
+from nsysup.tools.nsys import NSYS
 from tests.support import archives
 from tests.support.sandbox import BUILD, A, B, namespace
 
@@ -22,11 +23,12 @@ BULK = {"bulk": random.Random(0).randbytes(3 << 20)}
 
 
 def whole_versions(box):
-    found = Stores(box.settings()).installed(NSYS, X86_64)
-    for installation in found:
-        assert receipt.read(installation.path) and receipt.changes(installation.path) == {}
+    installations = Stores(box.settings()).installed(NSYS, X86_64)
+    for installation in installations:
+        assert receipt.read(installation.path)
+        assert receipt.changes(installation.path) == {}
         assert (installation.path / "host-linux-x64/libQt6Core.so.6").exists()
-    return [installation.path.name.partition("-")[0] for installation in found]
+    return [installation.path.name.partition("-")[0] for installation in installations]
 
 
 @pytest.mark.parametrize("signal", ["SIGKILL", "SIGINT"])
@@ -43,13 +45,15 @@ def whole_versions(box):
     ids=["install", "force", "force-nfs", "force-overlay", "uninstall", "uninstall-overlay"],
 )
 def test_stopped_at_seeded_points(box, words, file_system, before, after, signal):
-    box.install(*before), box.publish(B)
+    box.install(*before)
+    box.publish(B)
     shutil.copytree(box.root, box.folder / "saved", symlinks=True)
     counted = box.call(*FAULTY, *words, FAULTS=file_system)
     total = int(counted.stderr.rpartition("changes: ")[2])
     # The last change of an uninstall is the end of it.
     for point in random.Random(f"{words}{file_system}{signal}").sample(range(1, total), min(POINTS, total - 1)):
-        shutil.rmtree(box.root), shutil.rmtree(box.cache, ignore_errors=True)
+        shutil.rmtree(box.root)
+        shutil.rmtree(box.cache, ignore_errors=True)
         shutil.copytree(box.folder / "saved", box.root, symlinks=True)
         stopped = box.call(*FAULTY, *words, FAULTS=f"{file_system} {signal}={point}", status=None)
         assert stopped.returncode == (-9 if signal == "SIGKILL" else 130), (point, stopped.stderr)
@@ -69,7 +73,9 @@ def test_sixteen_at_once(box, server, faults):
     said = [child.communicate()[1] for child in children]
     assert [child.returncode for child in children] == [0] * 16, said
     assert sum("Installed nsys" in text for text in said) == 1
-    assert whole_versions(box) == [A] and box.nsys_version() == A and box.litter() == []
+    assert whole_versions(box) == [A]
+    assert box.nsys_version() == A
+    assert box.litter() == []
     assert faults or len(server.requests_for(".run")) == 1
 
 
@@ -77,7 +83,8 @@ def test_a_wait_says_why_and_has_a_limit(box):
     box.install(B)
     with filelock.FileLock(box.root / f".nsysup/locks/nsys-{A}-x86_64.lock"):
         said = box.install(A, NSYSUP_LOCK_TIMEOUT=0.2).stderr
-    assert f"Waiting up to 0.2 s for another process that is installing nsys {A}" in said and "gave up waiting" in said
+    assert f"Waiting up to 0.2 s for another process that is installing nsys {A}" in said
+    assert "gave up waiting" in said
 
 
 def test_another_nodes_work_is_left_alone_while_its_heart_beats(box):
@@ -108,7 +115,8 @@ def test_a_full_disk(box, is_size_known):
         nsysup install {spec} 2>/dev/null
     """
     done = box.call(*namespace("-Urm"), "sh", "-c", script)
-    assert f"not enough disk space in {box.root}" in done.stderr and ("it needs 3.2 MB" in done.stderr) == is_size_known
+    assert f"not enough disk space in {box.root}" in done.stderr
+    assert ("it needs 3.2 MB" in done.stderr) == is_size_known
     assert done.stdout == f"NVIDIA Nsight Systems version {A}-255136380782v0\n"
 
 
@@ -137,7 +145,8 @@ def test_an_earlier_overlayfs_layer(box):
         nsys --version; ls {box.root}/nsys; ls -A {box.root}/.nsysup/staging
     """
     lines = box.call(*namespace("-Urm"), "sh", "-c", script).stdout.splitlines()
-    assert A in lines[0] and lines[1:] == ["2031", "2031.1", "2031.1.1", A, f"{A}-{BUILD}"]
+    assert A in lines[0]
+    assert lines[1:] == ["2031", "2031.1", "2031.1.1", A, f"{A}-{BUILD}"]
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-99], lambda data: data.replace(b"licence", b"license")])
@@ -148,10 +157,13 @@ def test_a_damaged_cache_entry_is_fetched_again(box, damage):
     (cached,) = box.cache.glob("downloads/*.run")
     cached.write_bytes(damage(data))
     assert "Starting again" in box.run("install", spec, "--force").stderr
-    assert cached.read_bytes() == data and (box.tree(A) / "EULA.txt").read_text() == "licence"
+    assert cached.read_bytes() == data
+    assert (box.tree(A) / "EULA.txt").read_text() == "licence"
 
 
 def test_no_cache_leaves_nothing(box):
-    box.publish(A), box.script("nvidia-smi", "echo H100, 580.1, 9.0")
+    box.publish(A)
+    box.script("nvidia-smi", "echo H100, 580.1, 9.0")
     box.run("install", "2031", "--no-cache")
-    assert list(box.home.iterdir()) == [] and box.litter() == []
+    assert list(box.home.iterdir()) == []
+    assert box.litter() == []

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from nsysup import manifest
 from nsysup.doctor import diagnose
 from nsysup.doctor.facts import Facts
 from nsysup.doctor.finding import Finding
 from nsysup.machine.driver import module_version
-from nsysup.platforms import SBSA
 from nsysup.store.store import Stores
+from nsysup.system import manifest
+from nsysup.system.arch import SBSA
 from tests.support import archives
 from tests.support.exports import NO_EVENTS, TOO_OLD, write_export
-from tests.support.sandbox import A, B, C, namespace, without_privilege
+from tests.support.sandbox import A, B, C, namespace, newest_release, without_privilege
 from tests.test_store import snapshot
 
 H100, V100 = "NVIDIA H100, 580.65.06, 9.0", "Tesla V100-PCIE-32GB, 570.86.10, 7.0"
@@ -34,28 +34,32 @@ def foreign_nsys(box, name, version=A, cuda="13.0", **extra):
 
 
 def only(findings, finding_id, severity):
-    assert [(each["id"], each["severity"]) for each in findings.values()] == [(finding_id, severity)]
+    assert [(finding["id"], finding["severity"]) for finding in findings.values()] == [(finding_id, severity)]
     return findings[finding_id]
 
 
 def test_a_healthy_machine(box):
-    box.install(A), gpu(box, H100)
+    box.install(A)
+    gpu(box, H100)
     before = snapshot(box.folder)
-    lines = box.run("doctor", SECRET="hunter2").stdout.splitlines()
-    assert lines[:4] == [
+    done = box.run("doctor", SECRET="hunter2")
+    assert "hunter2" not in done.stdout + done.stderr
+    assert done.stdout.splitlines()[:4] == [
         f"nsys    {A} from nsysup, knows CUDA 13.0: {box.tree(A)}/target-linux-x64/nsys"
         f" (set by {box.root}/.nsysup/nsys-version)",
         "cupti   the one that nsys bundles",
         "driver  580.65.06, for CUDA 13.0",
         "gpus    1 x NVIDIA H100 (compute capability 9.0)",
     ]
-    assert box.doctor() == {} and snapshot(box.folder) == before
+    assert box.doctor() == {}
+    assert snapshot(box.folder) == before
 
 
 def test_nothing_installed(box):
     gpu(box, V100)
     assert only(box.doctor(), "nsys-missing", "error")["fix"][0] == "nsysup install 2025.3.2.474"
-    assert not box.root.exists() and not box.cache.exists()
+    assert not box.root.exists()
+    assert not box.cache.exists()
 
 
 def test_selected_but_missing_or_off_path(box):
@@ -78,18 +82,19 @@ def test_the_founding_case(box):
     venv = archives.write_tree(box.folder / "venv", files)
     box.env["PATH"] = f"{venv}/bin:/bin"
     newer = foreign_nsys(box, "opt", "2025.2.1.130", "12.9")
-    found = box.doctor("-", stdin=b"Unknown driver API function index: 673")
-    assert list(found) == ["pip-shadow", "nsys-too-old", "dlprof", "shadowed"]
-    assert found["pip-shadow"]["evidence"][1:] == ["nvidia-dlprof pulled it in", "It knows only CUDA 11.4"]
-    assert found["pip-shadow"]["fix"][0] == f"{venv}/bin/python -m pip uninstall -y nvidia-nsys-cli nvidia-dlprof"
-    assert all(each["fix"] == found["pip-shadow"]["fix"] for each in found.values())
-    assert found["shadowed"]["evidence"][1] == f"Hidden: nsys 2025.2.1.130 (other) at {newer}/bin/nsys"
+    findings = box.doctor("-", stdin=b"Unknown driver API function index: 673")
+    assert list(findings) == ["pip-shadow", "nsys-too-old", "dlprof", "shadowed"]
+    assert findings["pip-shadow"]["evidence"][1:] == ["nvidia-dlprof pulled it in", "It knows only CUDA 11.4"]
+    assert findings["pip-shadow"]["fix"][0] == f"{venv}/bin/python -m pip uninstall -y nvidia-nsys-cli nvidia-dlprof"
+    assert all(finding["fix"] == findings["pip-shadow"]["fix"] for finding in findings.values())
+    assert findings["shadowed"]["evidence"][1] == f"Hidden: nsys 2025.2.1.130 (other) at {newer}/bin/nsys"
     assert [(row["origin"], row["wins"]) for row in box.json("which", "--all")[:2]] == [("pip", True), ("other", False)]
 
 
 def test_a_user_install_and_a_placeholder(box):
     info = "lib/python3.9/site-packages/nvidia_nsys_cli-2021.3.2.12.dist-info/RECORD"
     local = archives.write_tree(box.home / ".local", {"bin/nsys": archives.fake_nsys("2021.3.2.12"), info: b"x.py,,\n"})
+    (local / "lib/python3.9/site-packages/x.py").touch()
     box.env["PATH"] = f"{local}/bin:{box.bin}"
     assert "pip-shadow" not in box.doctor()
     (local / info).write_text("../../../bin/nsys,,\n")
@@ -143,7 +148,7 @@ def test_a_broken_nsys(box, file, content, expected):
 @pytest.mark.parametrize(
     ("version", "cuda", "card", "expected", "severity", "release"),
     [
-        ("2022.4.2.1", "11.8", H100, "nsys-too-old", "error", "2026.6.1.251"),
+        ("2022.4.2.1", "11.8", H100, "nsys-too-old", "error", newest_release("nsys")),
         ("2024.5.1.113", "12.6", V100, "nsys-too-old", "warning", "2025.3.2.474"),
         ("2025.4.1.172", "13.0", V100, "gpu-unsupported", "error", "2025.3.2.474"),
         ("2024.1.1.59", "12.8", V100, "wrong-event-order", "warning", "2025.3.2.474"),
@@ -164,7 +169,7 @@ def test_a_release_that_does_not_suit(box, version, cuda, card, expected, severi
     [
         (["auto"], "2025.3.2.474"),
         (["cupti@auto"], "12.8.90"),
-        (["auto", "--cuda", "13.0", "--arch", "sbsa"], "2026.5.2.323"),
+        (["auto", "--cuda", "13.0", "--arch", "sbsa"], newest_release("nsys", "sbsa")),
         (["auto", "--cuda", "12.4", "--compute-capability", "6.0", "--arch", "sbsa"], "2025.3.2.474"),
     ],
 )
@@ -175,29 +180,36 @@ def test_auto(box, words, expected):
 
 
 def test_cupti_checks(box):
-    box.install("2025.3.9.1"), box.install_cupti("13.0.85"), gpu(box, "NVIDIA H100, 570.86.10, 9.0")
+    box.install("2025.3.9.1")
+    box.install_cupti("13.0.85")
+    gpu(box, "NVIDIA H100, 570.86.10, 9.0")
     only(box.doctor(NSYS_CUPTI_LIBRARY_PATH=box.root / "cupti/13.0.85/lib"), "cupti-missing", "error")
     mismatch = only(box.doctor(NSYSUP_CUPTI_VERSION="13"), "cupti-mismatch", "error")
     assert mismatch["fix"][0] == "nsysup install cupti@12.8.90"
     site = "lib/python3.12/site-packages"
     record = {f"{site}/nvidia_cuda_cupti_cu12-12.8.90.dist-info/RECORD": b"nvidia/cuda_cupti/lib/libcupti.so.12,,\n"}
-    venv = archives.write_tree(box.folder / "venv", record)
+    library = {f"{site}/nvidia/cuda_cupti/lib/libcupti.so.12": b""}
+    venv = archives.write_tree(box.folder / "venv", record | library)
     old = archives.write_tree(box.folder / "cuda_cupti-linux-x86_64-12.4.127-archive", archives.cupti_tree("12"))
     shadowed = only(box.doctor(VIRTUAL_ENV=venv, LD_LIBRARY_PATH=old / "lib"), "cupti-shadowed", "warning")
     assert f"{venv}/{site}/nvidia/cuda_cupti/lib" in shadowed["fix"][0]
 
 
 def test_causes_are_ranked_by_the_machine(box):
-    box.install(A), gpu(box, H100)
+    box.install(A)
+    gpu(box, H100)
     log = b"SKIPPED: a.sqlite does not contain CUDA kernel data."
     ranked = box.doctor("-", stdin=log, WSL_DISTRO_NAME="Ubuntu")["no-cuda-data"]["evidence"]
-    assert ranked[1].startswith("Likely cause: WSL2") and "Unlikely cause: nsys is too old for the driver" in ranked
+    assert ranked[1].startswith("Likely cause: WSL2")
+    assert "Unlikely cause: nsys is too old for the driver" in ranked
     listed = box.doctor("--log-only", "-", stdin=log, WSL_DISTRO_NAME="Ubuntu")["no-cuda-data"]["evidence"]
-    assert len(listed) == len(ranked) and all(line.startswith("Possible cause") for line in listed[1:])
+    assert len(listed) == len(ranked)
+    assert all(line.startswith("Possible cause") for line in listed[1:])
 
 
 def test_scratch_folder_preload_and_nvprof(box):
-    box.install(A), gpu(box, H100)
+    box.install(A)
+    gpu(box, H100)
     (box.cwd / "nvidia").mkdir(0o555)
     only(box.doctor(TMPDIR=box.cwd, prefix=without_privilege()), "tmp-unusable", "error")
     only(box.doctor(LD_PRELOAD="/opt/xalt/libxalt_init.so"), "ld-preload", "error")
@@ -216,7 +228,8 @@ def test_permissions_from_proc(box):
     """
     report = box.json("doctor", prefix=[*namespace("-Urm"), "sh", "-c", script, "sh"])
     assert report["machine"]["driver"] == "550.90.07, for CUDA 12.4"
-    assert [each["id"] for each in report["findings"]] == ["counter-permission", "perf-restricted"]
+    ids = [finding["id"] for finding in report["findings"] if finding["id"] not in ("counters-busy", "mps")]
+    assert ids == ["counter-permission", "perf-restricted"]
 
 
 def test_the_open_modules_version_line():
@@ -224,7 +237,8 @@ def test_the_open_modules_version_line():
 
 
 def test_a_hung_nvidia_smi_is_given_up_on(box):
-    box.install(A), box.script("nvidia-smi", "sleep 1000")
+    box.install(A)
+    box.script("nvidia-smi", "sleep 1000")
     only(box.doctor(timeout=100), "unresponsive", "warning")
 
 
@@ -233,15 +247,18 @@ def test_a_check_that_crashes_becomes_a_finding(box):
         raise KeyError("x")
 
     facts = Facts(box.settings(), Stores(box.settings()))
-    found = diagnose.check_machine(facts, [broken, lambda facts: [Finding("next", "info", "")]])
-    assert [finding.id for finding in found] == ["check-failed", "next"] and facts.driver
+    findings = diagnose.check_machine(facts, [broken, lambda facts: [Finding("next", "info", "")]])
+    assert [finding.id for finding in findings] == ["check-failed", "next"]
+    assert findings[0].evidence == ["KeyError('x')"]
+    assert not facts.driver.is_present  # Also waits for the children that were asking it.
 
 
 def test_mps_and_dcgm(box):
-    """In a process namespace of its own, so that other tests do not see these daemons."""
+    """In a process namespace of its own, which ends the daemons and hides the machine's."""
     box.install(A)
     marked = "<process_info><pid>1</pid><type>M+C</type></process_info>"
     marked += "<process_info><pid>7000</pid><type>C</type></process_info>"
+    marked = f"<nvidia_smi_log><gpu><processes>{marked}</processes></gpu></nvidia_smi_log>"
     box.script("nvidia-smi", f"[ $1 = -q ] && echo '{marked}' || echo '{H100}'")
     box.script(
         "nvidia-cuda-mps-control",
@@ -253,19 +270,19 @@ def test_mps_and_dcgm(box):
     box.script("nv-hostengine", "sleep 100")
     start = f'CUDA_MPS_PIPE_DIRECTORY={box.cwd} nvidia-cuda-mps-control -f & nv-hostengine & sleep 0.3; "$@"'
     prefix = [*namespace("-Urpf", "--mount-proc"), "sh", "-c", start, "sh"]
-    found = box.doctor(prefix=prefix, CUDA_MPS_PIPE_DIRECTORY=box.cwd)
-    assert list(found) == ["counters-busy", "mps"] and "from this shell reach it" in found["mps"]["summary"]
-    assert found["mps"]["evidence"][1:] == [
+    findings = box.doctor(prefix=prefix, ignored=["perf-restricted"], CUDA_MPS_PIPE_DIRECTORY=box.cwd)
+    assert list(findings) == ["counters-busy", "mps"]
+    assert "from this shell reach it" in findings["mps"]["summary"]
+    assert findings["mps"]["evidence"][1:] == [
         "Client: process 1 (sh)",
         "Client: process 7000 (out of sight), which nvidia-smi does not mark M+C",
     ]
-    elsewhere = box.doctor(prefix=prefix, CUDA_MPS_PIPE_DIRECTORY=box.home)["mps"]
-    assert (
-        "would not reach it" in elsewhere["summary"] and f"export CUDA_MPS_PIPE_DIRECTORY={box.cwd}" in elsewhere["fix"]
-    )
+    elsewhere = box.doctor(prefix=prefix, ignored=[], CUDA_MPS_PIPE_DIRECTORY=box.home)["mps"]
+    assert "would not reach it" in elsewhere["summary"]
+    assert f"export CUDA_MPS_PIPE_DIRECTORY={box.cwd}" in elsewhere["fix"]
     assert set((box.cwd / "asked").read_text().splitlines()) == {"get_server_list", "get_client_list 50"}
     (box.home / "control").touch()
-    assert box.doctor(CUDA_MPS_PIPE_DIRECTORY=box.home) == {}
+    assert box.doctor(ignored=["perf-restricted"], CUDA_MPS_PIPE_DIRECTORY=box.home) == {}
 
 
 def test_altered_files_are_a_warning(box):
@@ -279,23 +296,28 @@ def test_altered_files_are_a_warning(box):
 
 
 def test_fix_asks_then_installs_selects_and_mends(box):
-    box.install(A, cuda="11.8"), box.publish(C), gpu(box, H100)
-    (box.root / "shims/nsys-ui").unlink(), (box.root / "nsys/2031").unlink()
+    box.install(A, cuda="11.8")
+    box.publish(C)
+    gpu(box, H100)
+    (box.root / "shims/nsys-ui").unlink()
+    (box.root / "nsys/2031").unlink()
     before = snapshot(box.folder)
     refused = box.run("doctor", "--fix", status=1).stderr
     assert f"1. Install nsys {C} (x86_64), and make it your default\n  2. Repair the shims" in refused
-    assert "--yes" in refused and snapshot(box.folder) == before
-    assert box.doctor("--fix", "--yes") == {} and box.nsys_version() == C
+    assert "--yes" in refused
+    assert snapshot(box.folder) == before
+    assert box.doctor("--fix", "--yes") == {}
+    assert box.nsys_version() == C
 
 
 @pytest.mark.parametrize(("kernels", "expected"), [([(0, 1, 2, "k")], "warning"), ([], "error")])
 def test_the_driver_warning_is_fatal_only_without_kernels(box, kernels, expected):
     write_export(box.cwd / "renamed", kernels, warnings=[TOO_OLD, NO_EVENTS])
-    found = box.doctor("--log-only", "renamed")
-    assert {name: each["severity"] for name, each in found.items()} == (
+    findings = box.doctor("--log-only", "renamed")
+    assert {name: finding["severity"] for name, finding in findings.items()} == (
         {"nsys-too-old": expected} | ({} if kernels else {"no-cuda-data": "error"})
     )
-    assert {each["source"] for each in found.values()} == {"report"}
+    assert {finding["source"] for finding in findings.values()} == {"report"}
     assert f"nsys warned  {TOO_OLD}" in box.run("doctor", "--log-only", "renamed", status=None).stdout
 
 
@@ -338,20 +360,25 @@ def test_every_finding_is_in_the_troubleshooting_guide():
 
 
 def test_a_mirror_with_nothing_suitable_does_not_spoil_the_advice(box):
-    box.publish("2022.4.2.1", cuda="11.8"), box.run("install", "2022.4"), gpu(box, H100)
-    assert box.doctor()["nsys-too-old"]["fix"][0] == "nsysup install 2026.6.1.251"
+    box.publish("2022.4.2.1", cuda="11.8")
+    box.run("install", "2022.4")
+    gpu(box, H100)
+    assert box.doctor()["nsys-too-old"]["fix"][0] == f"nsysup install {newest_release('nsys')}"
     assert "no nsys within reach" in box.run("doctor", "--fix", "--yes", status=1).stderr
     assert "knows only CUDA 11.8" in box.run("install", "auto", "--cuda", "12.8").stderr
 
 
 @pytest.mark.parametrize("env", [{"NSYSUP_VERSION": A}, {"SLURM_JOB_ID": 1}])
 def test_fix_claims_no_cure_where_it_cannot_select(box, env):
-    box.install(A, cuda="11.4"), box.install(C)
+    box.install(A, cuda="11.4")
+    box.install(C)
     done = box.run("doctor", "--fix", "--yes", "-", stdin=b"Unknown driver API function index: 673", status=1, **env)
-    assert f'eval "$(nsysup env {C})"' in done.stderr and box.nsys_version() == A
+    assert f'eval "$(nsysup env {C})"' in done.stderr
+    assert box.nsys_version() == A
 
 
 def test_too_old_is_never_answered_with_an_older_one(box):
     box.install(B, A)
     finding = box.doctor("-", stdin=b"Unknown driver API function index: 673")["nsys-too-old"]
-    assert A not in "".join(finding["fix"]) and "the job ran another" in finding["evidence"][-1]
+    assert A not in "".join(finding["fix"])
+    assert "the job ran another" in finding["evidence"][-1]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from nsysup.platforms import SBSA, X86_64
+from nsysup.system.arch import SBSA, X86_64
 from tests.support import archives
 from tests.support.binaries import INSTALLER_SCRIPT
 from tests.support.sandbox import BUILD, FLAT, A, B, C, need, without_privilege
@@ -45,7 +45,8 @@ def test_install_says_what_it_did_and_lays_out_the_store(box):
     ]
     assert receipt(box.tree(A)).items() >= {"source": url, "sha256": hashlib.sha256(data).hexdigest()}.items()
     assert {os.readlink(box.root / "nsys" / name) for name in ("2031", "2031.1", "2031.1.1", A)} == {spec}
-    assert box.nsys_version() == A and not box.litter()
+    assert box.nsys_version() == A
+    assert not box.litter()
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -94,7 +95,8 @@ def test_real_makeself_files(box, options):
     box.call(need("makeself"), "--quiet", *options, source, "a.run", "nsys", "./install-linux.pl")
     done = box.run("install", "--from", "a.run", "--no-cache")
     assert ("its own script" in done.stderr) == (options == ["--base64"])
-    assert box.nsys_version() == A and not box.litter()
+    assert box.nsys_version() == A
+    assert not box.litter()
     assert (box.root / "nsys" / A / "target-linux-x64").stat().st_mode & 0o777 == 0o755
 
 
@@ -110,7 +112,10 @@ def test_an_unexpected_payload_goes_to_the_installer_but_only_after_the_checksum
 
 
 def test_sources_are_tried_in_order_on_404(box, server):
-    publish_toolkit(server, C), publish_deb(server, C), box.publish(C), box.run("refresh")
+    publish_toolkit(server, C)
+    publish_deb(server, C)
+    box.publish(C)
+    box.run("refresh")
     for pattern in ("**/*.run", "**/*.deb"):
         next(server.folder.glob(pattern)).unlink()
     server.log.clear()
@@ -121,7 +126,9 @@ def test_sources_are_tried_in_order_on_404(box, server):
 def test_a_mismatch_installs_nothing_and_tries_no_other_source(box, server):
     server.put(f"{FLAT}/NsightSystems-linux-public-2025.5.1.121-3638078.run", archives.run_file("2025.5.1.121"))
     assert "a third party's published SHA-256 is a590529a" in box.fails("install", "2025.5.1")
-    assert not server.requests_for(".deb") and box.installed() == [] and not box.litter()
+    assert not server.requests_for(".deb")
+    assert box.installed() == []
+    assert not box.litter()
     assert box.run("cache", "list").stdout == ""
 
 
@@ -161,7 +168,8 @@ def test_require_checksum(box):
 )
 def test_bad_downloads(box, data, message):
     assert message in box.fails("install", box.publish(A, data))
-    assert box.installed() == [] and not box.litter()
+    assert box.installed() == []
+    assert not box.litter()
 
 
 def test_404_and_no_network(box):
@@ -169,7 +177,8 @@ def test_404_and_no_network(box):
     with Server(box.folder) as stopped:
         pass
     message = box.fails("install", "cupti@13.0", NSYSUP_MIRROR=stopped.url)
-    assert "cannot connect to 127.0.0.1" in message and "--source pip" in message
+    assert "cannot connect to 127.0.0.1" in message
+    assert "--source pip" in message
 
 
 def test_unwritable_store(box):
@@ -186,7 +195,9 @@ def test_a_repeat_uses_no_network(box, server):
 
 
 def test_offline_installs_from_the_cache_alone(box, server):
-    box.install(A), box.run("uninstall", A), server.log.clear()
+    box.install(A)
+    box.run("uninstall", A)
+    server.log.clear()
     box.run("install", f"{A}-{BUILD}", NSYSUP_OFFLINE=1)
     assert box.run("cache", "list").stdout.split()[2:] == [f"NsightSystems-linux-public-{A}-{BUILD}.run"]
     (box.cache / "downloads/notes.txt").write_text("mine")
@@ -221,14 +232,16 @@ def test_readable_by_all_and_movable(box):
 def test_only_the_first_install_becomes_the_default(box):
     box.install(A)
     assert f"nsys {A} is still selected" in box.install(B).stderr
-    assert box.nsys_version() == A and os.readlink(box.root / "nsys/2031.1") == f"{B}-{BUILD}"
+    assert box.nsys_version() == A
+    assert os.readlink(box.root / "nsys/2031.1") == f"{B}-{BUILD}"
     box.run("install", B, "--use")
     assert box.nsys_version() == B
 
 
 def test_install_follows_the_pins(box):
     assert "no version was given" in box.fails("install", status=2)
-    box.publish(A), box.publish(B)
+    box.publish(A)
+    box.publish(B)
     (box.cwd / ".nsys-version").write_text("2031.1.1\n")
     (box.cwd / ".cupti-version").write_text("system\n")
     assert [row["version"] for row in box.json("install")] == [A]
@@ -237,7 +250,9 @@ def test_install_follows_the_pins(box):
 def test_dry_run_changes_nothing(box):
     (row,) = box.json("install", "2025.5.1", "--dry-run")
     assert row["url"] == f"{box.server.url}/{FLAT}/NsightSystems-linux-public-2025.5.1.121-3638078.run"
-    assert row["sha256"].startswith("a590529a") and not box.root.exists() and not box.cache.exists()
+    assert row["sha256"].startswith("a590529a")
+    assert not box.root.exists()
+    assert not box.cache.exists()
 
 
 def test_a_terminal_gets_a_progress_bar(box):
@@ -245,12 +260,14 @@ def test_a_terminal_gets_a_progress_bar(box):
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, b"\x18\0\x50\0\0\0\0\0")
     subprocess.run([box.program, "install", box.publish(A)], env=box.environ(), stderr=theirs, check=True)
     shown = os.read(ours, 1 << 16)
-    os.close(ours), os.close(theirs)
+    os.close(ours)
+    os.close(theirs)
     assert b"%|" in shown
 
 
 def test_both_architectures_side_by_side(box):
-    box.install(A), box.install(A, arch=SBSA)
+    box.install(A)
+    box.install(A, arch=SBSA)
     assert [(row["arch"], row["path"]) for row in box.json("list")] == [
         ("x86_64", str(box.tree(A))),
         ("sbsa", f"{box.root}/sbsa/nsys/{A}-{BUILD}"),
@@ -262,4 +279,5 @@ def test_both_architectures_side_by_side(box):
 def test_version_and_other_systems(box):
     assert box.call(sys.executable, "-m", "nsysup", "--version").stdout == box.run("--version").stdout != ""
     message = box.fails("list", prefix=[need("setarch"), "i686"])
-    assert "this is i686" in message and "developer.nvidia.com" in message
+    assert "this is i686" in message
+    assert "developer.nvidia.com" in message

@@ -3,8 +3,8 @@ import textwrap
 
 import pytest
 
-from nsysup import manifest
 from nsysup.doctor import log_reader, log_scan, signatures
+from nsysup.system import manifest
 
 # Each fault as some program words it. A new signature needs a line here.
 WORDINGS = [
@@ -115,9 +115,9 @@ def test_wording(expected, text):
     assert ids(text) == {expected}
     wrapped = textwrap.wrap(text, 30, break_long_words=False, break_on_hyphens=False)
     dressed = "".join(f"\x1b[31m[rank3]: 2026-01-05 10:00:00,123 {line}\x1b[0m\r\n" for line in wrapped)
-    found = log_scan.scan([STEPS + dressed.encode() + STEPS])
-    assert {name: each.count for name, each in found.items()} == {expected: 1}
-    assert 6000 < found[expected].line <= 6000 + len(wrapped)
+    sightings = log_scan.scan([STEPS + dressed.encode() + STEPS])
+    assert {name: sighting.count for name, sighting in sightings.items()} == {expected: 1}
+    assert 6000 < sightings[expected].line <= 6000 + len(wrapped)
 
 
 def test_every_signature_has_a_wording_and_an_explanation():
@@ -174,18 +174,27 @@ def test_512_ranks_give_one_finding(box, encode):
     ]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+def test_curly_quotes_in_any_encoding(box, encoding):
+    log = "start\nenv: \u2018nsys\u2019: No such file or directory\n".encode(encoding)
+    (finding,) = box.doctor("--log-only", "-", stdin=log).values()
+    assert finding["evidence"] == ["standard input, line 2: env: 'nsys': No such file or directory"]
+
+
 def test_a_gzip_bomb_comes_in_pieces(tmp_path):
     (tmp_path / "log").write_bytes(gzip.compress(b"x" * (20 << 20), 1))
     with (tmp_path / "log").open("rb") as file:
         sizes = [len(chunk) for chunk in log_reader.chunks_of(file)]
-    assert sum(sizes) == 20 << 20 and max(sizes) <= log_reader.CHUNK_SIZE
+    assert sum(sizes) == 20 << 20
+    assert max(sizes) <= log_reader.CHUNK_SIZE
 
 
 def test_a_log_for_each_rank_and_an_index_past_the_table(box):
     for name in "ab":
         (box.cwd / name).write_text("Unknown runtime API function index: 9000")
     (finding,) = box.json("doctor", "--log-only", "a", "b", status=1)["findings"]
-    assert finding["evidence"][1] == "Seen in 2 logs" and "past nsysup's table" in finding["evidence"][2]
+    assert finding["evidence"][1] == "Seen in 2 logs"
+    assert "past nsysup's table" in finding["evidence"][2]
 
 
 def test_healthy_logs_and_bad_usage(box):

@@ -3,7 +3,7 @@ import csv
 import pytest
 import yaml
 
-from nsysup.platforms import SBSA, X86_64
+from nsysup.system.arch import SBSA, X86_64
 from tests.support import archives
 from tests.support.sandbox import BUILD, A, B, need
 
@@ -27,13 +27,14 @@ def image(box, files):
 
 
 def targets(box, *words):
-    return [each["target"] for each in box.json("mount", *words)["mounts"]]
+    return [mount["target"] for mount in box.json("mount", *words)["mounts"]]
 
 
 @pytest.fixture
 def box(box):
     box.install(A)
-    box.script("docker", "exit 1"), box.script("podman", "exit 1")
+    box.script("docker", "exit 1")
+    box.script("podman", "exit 1")
     return box
 
 
@@ -88,7 +89,8 @@ def test_with_no_folder_to_cover_a_launcher_wins(box, files, launcher):
 def test_the_images_architecture_decides(box):
     path = image(box, ngc(SBSA))
     assert f"nsysup install {A} --arch sbsa" in box.fails("mount", path)
-    box.install(A, arch=SBSA), box.install_cupti("13.0.85", SBSA)
+    box.install(A, arch=SBSA)
+    box.install_cupti("13.0.85", SBSA)
     assert box.json("mount", path, "--cupti", "13")["mounts"] == [
         {"source": f"{box.root}/sbsa/nsys/{A}-{BUILD}", "target": NGC},
         {

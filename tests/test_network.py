@@ -12,12 +12,12 @@ from contextlib import closing
 import pytest
 import trustme
 
-from nsysup import urls
-from nsysup.events import Events
 from nsysup.fetch import transfer
 from nsysup.fetch.cache import Entry
 from nsysup.fetch.errors import Changed, Interrupted
 from nsysup.fetch.http import Http
+from nsysup.system import urls
+from nsysup.system.events import Events
 from tests.support.sandbox import A, B, need
 from tests.support.server import Server, free_port, wait_for_port
 
@@ -41,10 +41,10 @@ ALWAYS = range(10**6)
 
 @pytest.fixture
 def waits(monkeypatch):
-    found = []
+    slept = []
     monkeypatch.setattr(transfer, "SEGMENT_SIZE", 7000)
-    monkeypatch.setattr(transfer.time, "sleep", found.append)
-    return found
+    monkeypatch.setattr(transfer.time, "sleep", slept.append)
+    return slept
 
 
 @pytest.fixture
@@ -85,7 +85,9 @@ def test_the_bytes_arrive_in_order(fetch, server, faults, start):
 def test_ranges_run_in_parallel_and_fetch_nothing_twice(fetch, server):
     barrier = threading.Barrier(transfer.CONNECTIONS - 1, timeout=30)
     server.fault = lambda exchange: 0 < server.log.index(exchange) < transfer.CONNECTIONS and barrier.wait()
-    assert fetch() == DATA and server.bytes_sent("file") == len(DATA) and not barrier.broken
+    assert fetch() == DATA
+    assert server.bytes_sent("file") == len(DATA)
+    assert not barrier.broken
 
 
 def test_retries_back_off_and_end(fetch, server, waits):
@@ -97,7 +99,8 @@ def test_retries_back_off_and_end(fetch, server, waits):
 
 def test_retry_after_is_heeded_within_reason(fetch, server, waits):
     server.fault = on({0}, status=429, reply_headers={"Retry-After": "86400"})
-    assert fetch() == DATA and waits == [30]
+    assert fetch() == DATA
+    assert waits == [30]
 
 
 def test_a_trickle_does_not_retry_for_ever(fetch, server, waits):
@@ -128,7 +131,9 @@ def test_a_file_that_changes_halfway_is_fetched_afresh(box, server):
 
 def test_a_drop_with_no_length_to_show_it(box, server):
     server.fault = on({0}, stop_after=150_000, ranges=False, length=False)
-    box.run("install", box.publish(A, **BULK))
+    assert "Starting again" in box.run("install", box.publish(A, **BULK)).stderr
+    assert (box.tree(A) / "bulk").read_bytes() == BULK["bulk"]
+    assert len(server.requests_for(".run")) == 2
 
 
 @pytest.mark.parametrize("how", ["error", "kill"])
@@ -146,7 +151,8 @@ def test_the_next_run_resumes(box, server, how):
     have = next(box.cache.glob("downloads/*.part")).stat().st_size
     server.fault = lambda exchange: None
     assert "Resuming" in box.run("install", spec).stderr
-    assert server.requests_for(".run")[-1].headers["Range"].startswith(f"bytes={have}-") and box.litter() == []
+    assert server.requests_for(".run")[-1].headers["Range"].startswith(f"bytes={have}-")
+    assert box.litter() == []
 
 
 def test_credentials_reach_only_their_own_host(box, server):
@@ -165,9 +171,11 @@ def test_credentials_reach_only_their_own_host(box, server):
     assert box.installed() == [A]
     expected = f"Basic {base64.b64encode(f'me:{secret}'.encode()).decode()}"
     assert {exchange.headers["Authorization"] for exchange in server.log} == {expected}
-    assert other.log and not any("Authorization" in exchange.headers for exchange in other.log)
+    assert other.log
+    assert not any("Authorization" in exchange.headers for exchange in other.log)
     stored = b"".join(path.read_bytes() for path in box.folder.rglob("*") if path.is_file())
-    assert b"s3cr" not in stored and "s3cr" not in "".join(done.stdout + done.stderr for done in runs)
+    assert b"s3cr" not in stored
+    assert "s3cr" not in "".join(done.stdout + done.stderr for done in runs)
 
 
 @pytest.fixture
@@ -183,7 +191,8 @@ def private_https(box, server):
 def test_a_private_ca(box, private_https):
     spec = box.publish(A)
     message = box.fails("install", spec)
-    assert "is not trusted" in message and "SSL_CERT_FILE" in message
+    assert "is not trusted" in message
+    assert "SSL_CERT_FILE" in message
     assert "cannot load the certificates" in box.fails("install", spec, SSL_CERT_FILE="/nonexistent")
     box.run("install", spec, SSL_CERT_FILE=box.folder / "ca.pem")
 

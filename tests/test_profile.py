@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from nsysup.operations.profile.job import Job, split_command
+from nsysup.profile.job import Job, split_command
 from tests.support.exports import TOO_OLD, write_export
 from tests.support.sandbox import A
 
@@ -70,7 +70,8 @@ def test_one_quoted_command(words, expected):
 @pytest.mark.parametrize("options", [["-o", "x"], ["-ox"], ["--output", "x"], ["--out=x"]])
 def test_an_option_in_each_spelling(options):
     job = Job(["--trace", "nvtx", *options, "--trace-fork-before-exec=true"], ["app"])
-    assert job.option("output") == "x" and not job.traces_cuda
+    assert job.option("output") == "x"
+    assert not job.traces_cuda
     assert job.with_output("y").options == ["--trace", "nvtx", "--trace-fork-before-exec=true", "--output=y"]
 
 
@@ -92,7 +93,8 @@ def test_a_run_that_is_bound_to_fail_does_not_start(box):
 def test_an_empty_report_is_explained(box):
     empty = {"EXPORT": write_export(box.folder / "empty", warnings=[TOO_OLD])}
     said = box.run("profile", "--", "true", **empty).stderr
-    assert "error [nsys-too-old]" in said and "error [no-cuda-data]" in said
+    assert "error [nsys-too-old]" in said
+    assert "error [no-cuda-data]" in said
     box.run("profile", "--strict", "--", "true", status=1, **empty)
     assert "error" not in box.run("profile", "--strict", "-t", "osrt", "--", "true", **empty).stderr
 
@@ -101,7 +103,8 @@ def test_a_failure_is_explained_from_the_output(box):
     said = box.run(
         "profile", "--", "sh", "-c", "seq 200000; echo Failed to probe the process; exit 3", NO_REPORT=1, status=3
     )
-    assert "error [ld-preload]" in said.stderr and "line 200001" in said.stderr
+    assert "error [ld-preload]" in said.stderr
+    assert "line 200001" in said.stderr
     assert "error [no-report]" in box.run("profile", "--", "true", NO_REPORT=1).stderr
 
 
@@ -132,8 +135,10 @@ def test_a_terminal_stays_a_terminal_and_ctrl_c_arrives_once(box):
     ) as child:
         assert os.read(ours, 5) == b"ready"
         os.write(ours, b"\x03")
-    os.close(ours), os.close(theirs)
-    assert child.returncode == 4 and (box.cwd / "count").read_text() == "caught\n"
+    os.close(ours)
+    os.close(theirs)
+    assert child.returncode == 4
+    assert (box.cwd / "count").read_text() == "caught\n"
 
 
 def test_a_daemon_that_holds_the_output_is_not_waited_for(box):
@@ -148,5 +153,6 @@ def test_nested_launchers_ranks_and_a_program_that_failed(box):
     ranks = {"RANK": 0, "OMPI_COMM_WORLD_RANK": 1, "WORLD_SIZE": 2}
     empty = write_export(box.folder / "empty", warnings=[TOO_OLD])
     said = box.run("profile", "--output=x", "--", "sh", "-c", "exit 2", status=2, EXPORT=empty, **ranks).stderr
-    assert "x-rank0-1.nsys-rep" in said and "the program failed, with status 2" in said
+    assert "x-rank0-1.nsys-rep" in said
+    assert "the program failed, with status 2" in said
     assert "unset NSYSUP_VERSION" not in said

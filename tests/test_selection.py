@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from nsysup.platforms import SBSA
+from nsysup.system.arch import SBSA
+from nsysup.tools.nsys import TARGET_FOLDER
 from tests.support import archives
 from tests.support.sandbox import A, B, C, Sandbox, namespace, need
 from tests.support.server import Server
@@ -47,7 +48,8 @@ def filled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("selection")
     with Server(folder / "mirror") as server:
         box = Sandbox(folder, server)
-        box.install(A, B, C), box.install(SITE, NSYSUP_ROOT=None)
+        box.install(A, B, C)
+        box.install(SITE, NSYSUP_ROOT=None)
     archives.write_tree(box.bin, {"nsys": archives.fake_nsys(SYSTEM)})
     archives.write_tree(box.root / "nsys/2031.9.1.5-1234567.bak", archives.nsys_tree("2031.9.1.5"))
     return box
@@ -87,7 +89,8 @@ def test_a_link_to_the_shim_works(box):
 
 
 def test_shims_never_loop(box):
-    box.install(A), box.install(B, NSYSUP_ROOT=None)
+    box.install(A)
+    box.install(B, NSYSUP_ROOT=None)
     box.script("nsys", f"exec {box.site}/shims/nsys")
     path = f"{box.root}/shims:{box.site}/shims:{box.bin}"
     assert (
@@ -96,7 +99,8 @@ def test_shims_never_loop(box):
 
 
 def test_the_selected_cupti_reaches_nsys(box):
-    box.install(A), box.install_cupti("13.0.85")
+    box.install(A)
+    box.install_cupti("13.0.85")
     theirs = {"NSYS_CUPTI_LIBRARY_PATH": "/theirs"}
     assert box.call("nsys", "cupti", **theirs).stdout == "/theirs\n"
     box.run("local", "cupti@13")
@@ -111,7 +115,7 @@ def test_the_selected_cupti_reaches_nsys(box):
 def test_the_shim_picks_by_the_machine_that_it_runs_on(box):
     """With the x86_64 loader hidden and an Arm one in place, as on a Grace node."""
     box.install(A)
-    on_arm = {f"{SBSA.target_folder}/nsys": b"#!/bin/sh\necho on arm\n"}
+    on_arm = {f"{TARGET_FOLDER[SBSA]}/nsys": b"#!/bin/sh\necho on arm\n"}
     box.run("install", box.publish(A, arch=SBSA, **on_arm), "--arch", "sbsa")
     busybox = Path(need("busybox")).read_bytes()
     if b"ld-linux" in busybox[:4096]:

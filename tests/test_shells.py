@@ -24,7 +24,8 @@ pytestmark = pytest.mark.parametrize("shell", LOAD)
 def box(box):
     box.root = box.folder / "a b'c\"$(touch ran)`touch ran`;!x*\\é"
     box.env |= {"NSYSUP_ROOT": str(box.root), "PATH": f"{box.bin}:/usr/bin:/bin"}
-    box.install(A, B), box.install_cupti("13.0.85")
+    box.install(A, B)
+    box.install_cupti("13.0.85")
     yield box
     assert not (box.cwd / "ran").exists()
 
@@ -57,7 +58,8 @@ def test_the_hook_passes_words_input_and_status(box, shell):
 def test_env(box, shell, before):
     load = LOAD[shell].format(f"env {B} cupti@13 --expose-cupti --format {FORMAT[shell]}")
     version, libraries = run(box, shell, load, "nsys --version", "printenv LD_LIBRARY_PATH", LD_LIBRARY_PATH=before)
-    assert B in version and libraries == f"{box.root}/cupti/13.0.85/lib" + (":/x" if before else "")
+    assert B in version
+    assert libraries == f"{box.root}/cupti/13.0.85/lib" + (":/x" if before else "")
 
 
 def test_write_once_then_complete_in_a_terminal(box, shell):
@@ -81,4 +83,7 @@ def test_write_once_then_complete_in_a_terminal(box, shell):
         type_and_expect("nsysup us\t2031.1.10\t\n", f"Using nsys {B} in this shell only")
         type_and_expect("nsysup whi\tcupti@1\t--js\t\n", '"path"')
     finally:
-        child.kill(), child.wait(), os.close(ours), os.close(theirs)
+        child.kill()
+        child.wait()
+        os.close(ours)
+        os.close(theirs)

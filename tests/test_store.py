@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from nsysup.platforms import SBSA
+from nsysup.system.arch import SBSA
+from nsysup.tools.nsys import TARGET_FOLDER
 from tests.support import archives
 from tests.support.sandbox import BUILD, A, B, C
 
@@ -14,12 +15,14 @@ def snapshot(folder):
 
 
 def test_uninstall_moves_short_names_and_clears_the_default(box):
-    box.install(A, B), box.run("use", B)
+    box.install(A, B)
+    box.run("use", B)
     assert "ambiguous" in box.fails("uninstall", "2031.1")
     assert "not installed" in box.fails("uninstall", B, C)
     box.run("uninstall", "2031.1.10")
     assert sorted(os.listdir(box.root / "nsys")) == ["2031", "2031.1", "2031.1.1", A, f"{A}-{BUILD}"]
-    assert box.nsys_version() == A and not box.litter()
+    assert box.nsys_version() == A
+    assert not box.litter()
     assert "not installed" in box.fails("uninstall", B)
 
 
@@ -27,7 +30,8 @@ def test_the_site_default_needs_force(box):
     box.install(A, NSYSUP_ROOT=None)
     assert "site default" in box.fails("uninstall", A)
     box.run("uninstall", A, "--force")
-    assert box.installed() == [] and not (box.site / ".nsysup/nsys-version").exists()
+    assert box.installed() == []
+    assert not (box.site / ".nsysup/nsys-version").exists()
 
 
 def test_what_the_site_has_is_not_installed_again(box):
@@ -45,27 +49,32 @@ def test_a_tree_unpacked_by_hand(box, name, inner):
     (box.root / "nsys/2031").symlink_to("/somewhere/else")
     before = snapshot(tree)
     box.run("use", "2031.1")
-    assert box.installed() == [A] and box.nsys_version() == A
+    assert box.installed() == [A]
+    assert box.nsys_version() == A
     assert "already installed" in box.install(A).stderr
     assert "did not install" in box.fails("uninstall", A)
     box.install(B)
-    assert snapshot(tree) == before and os.readlink(box.root / "nsys/2031") == "/somewhere/else"
+    assert snapshot(tree) == before
+    assert os.readlink(box.root / "nsys/2031") == "/somewhere/else"
     box.run("install", f"{A}-{BUILD}", "--force")
-    assert not (tree / "mine").exists() and box.installed() == [A, B]
+    assert not (tree / "mine").exists()
+    assert box.installed() == [A, B]
 
 
 def test_someone_elses_folder_and_shim_are_left_alone(box):
     archives.write_tree(box.root, {f"nsys/{A}-{BUILD}/notes": b"x", "shims/nsys-ui": b"#!/bin/sh\necho mine"})
     assert "is in the way" in box.fails("install", box.publish(A))
     box.install(B)
-    assert (box.tree(A) / "notes").exists() and box.call("nsys-ui").stdout == "mine\n"
+    assert (box.tree(A) / "notes").exists()
+    assert box.call("nsys-ui").stdout == "mine\n"
 
 
 def test_a_cupti_unpacked_by_hand(box):
     box.install(A)
     tree = archives.write_tree(box.root / "cupti/13.0.85", archives.cupti_tree("13.0.85"))
     box.run("use", "cupti@13")
-    assert box.call("nsys", "cupti").stdout == f"{tree}/nsys\n" and (tree / "nsys/libcupti.so.13.0").is_file()
+    assert box.call("nsys", "cupti").stdout == f"{tree}/nsys\n"
+    assert (tree / "nsys/libcupti.so.13.0").is_file()
 
 
 @pytest.mark.parametrize("inner", [".", "bin", "bin/nsys", "target-linux-x64"])
@@ -73,10 +82,12 @@ def test_link_and_unlink_leave_the_original_alone(box, inner):
     original = archives.write_tree(box.folder / "opt", archives.nsys_tree(A))
     before = snapshot(original)
     box.run("link", original / inner)
-    assert box.nsys_version() == A and box.call("nsys-ui").stdout == f"gui {A}\n"
+    assert box.nsys_version() == A
+    assert box.call("nsys-ui").stdout == f"gui {A}\n"
     assert box.run("which").stdout == f"{original}/target-linux-x64/nsys\n"
     box.run("uninstall", A)
-    assert box.installed() == [] and snapshot(original) == before
+    assert box.installed() == []
+    assert snapshot(original) == before
 
 
 def test_a_link_whose_original_is_gone_can_be_removed(box):
@@ -106,8 +117,10 @@ def test_link_refuses_what_is_no_nsys(box):
 
 def test_a_store_made_on_arm_serves_x86_64(box):
     archives.write_tree(box.root, {".nsysup/arch": b"sbsa\n", ".nsysup/format": b"1\n"})
-    box.install(A, arch=SBSA), box.install(A)
-    assert (box.tree(A) / SBSA.target_folder).is_dir() and box.nsys_version() == A
+    box.install(A, arch=SBSA)
+    box.install(A)
+    assert (box.tree(A) / TARGET_FOLDER[SBSA]).is_dir()
+    assert box.nsys_version() == A
     assert box.run("which").stdout == f"{box.root}/x86_64/nsys/{A}-{BUILD}/target-linux-x64/nsys\n"
 
 
@@ -128,10 +141,12 @@ def test_a_newer_format_is_refused(box):
 
 
 def test_linking_what_is_in_the_store_never_deletes_it(box):
-    box.install(A), box.install_cupti("13.0.85")
+    box.install(A)
+    box.install_cupti("13.0.85")
     for path in ("nsys/2031", "cupti/13.0.85"):
         assert "already installed" in box.run("link", box.root / path, "--force").stderr
-    assert box.nsys_version() == A and box.installed() == [A, "13.0.85"]
+    assert box.nsys_version() == A
+    assert box.installed() == [A, "13.0.85"]
 
 
 def test_a_named_store_is_not_confused_with_the_one_on_path(box):

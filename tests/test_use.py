@@ -11,7 +11,8 @@ def test_use_without_init_sets_the_default_and_records_the_whole_version(box):
     file = box.home / ".config/nsysup/nsys-version"
     assert box.run("use", "2031").stderr == f"Using nsys {A} as your default, in all your shells and jobs ({file})\n"
     box.install(B)
-    assert box.nsys_version() == A and box.run("global").stdout == f"{A}\n"
+    assert box.nsys_version() == A
+    assert box.run("global").stdout == f"{A}\n"
     assert [row["version"] for row in box.json("versions") if row["active"]] == [A]
     box.run("use", "--unset")
     assert box.nsys_version() == C
@@ -48,13 +49,15 @@ def test_use_says_what_still_wins(box):
     active = {"PATH": f"{venv}/bin:{box.env['PATH']}", "VIRTUAL_ENV": venv}
     assert "from the active virtual environment" in box.run("use", B, **active).stderr
     which = box.run("which", **active)
-    assert which.stdout == f"{venv}/bin/nsys\n" and f"not the selected nsys {B}" in which.stderr
+    assert which.stdout == f"{venv}/bin/nsys\n"
+    assert f"not the selected nsys {B}" in which.stderr
     (box.cwd / ".nsys-version").write_text(A)
     assert f"Run: nsysup use {B} --local" in box.run("use", B).stderr
 
 
 def test_exec(box):
-    box.install(A, B), box.install_cupti("13.0.85")
+    box.install(A, B)
+    box.install_cupti("13.0.85")
     assert B in box.run("exec", B, "--", "nsys", "--version", PATH="/bin").stdout
     box.run("exec", B, "--", "sh", "-c", "exit 9", status=9)
     box.fails("exec", B, "--", "no-such-program", status=127)
@@ -73,7 +76,8 @@ def test_env_twice_and_back_to_system(box):
 
 
 def test_env_for_github_and_dockerfiles(box):
-    box.install(A), box.install_cupti("13.0.85")
+    box.install(A)
+    box.install_cupti("13.0.85")
     assert "GITHUB_PATH" in box.fails("env", "--format", "github")
     box.run("env", A, "cupti@13", "--format", "github", GITHUB_PATH="path", GITHUB_ENV="env")
     assert (box.cwd / "path").read_text() == f"{box.tree(A)}/bin\n"
@@ -97,4 +101,5 @@ def test_a_pin_that_links_to_another_file_is_replaced_and_not_followed(box):
     box.install(A)
     archives.write_tree(box.folder, {"home/.bashrc": b"mine\n", "work/.nsys-version": "../home/.bashrc"})
     box.run("local", A)
-    assert (box.home / ".bashrc").read_text() == "mine\n" and (box.cwd / ".nsys-version").read_text() == f"{A}\n"
+    assert (box.home / ".bashrc").read_text() == "mine\n"
+    assert (box.cwd / ".nsys-version").read_text() == f"{A}\n"

@@ -1,21 +1,22 @@
 """The variables that put a choice of versions into effect, for `exec`, `env` and modulefiles alike."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from nsysup import nsys_tree
+from nsysup.activation.toolset import Toolset
 from nsysup.errors import NsysupError
-from nsysup.platforms import CUPTI, CUPTI_PATH_VARIABLE, NSYS, Tool
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
-from nsysup.versions import SYSTEM, dotted
-
-# For each tool that was chosen, its installation, or None for `system`.
-Choices = Mapping[Tool, Installation | None]
+from nsysup.tools import LIBRARY_TOOLS, PROGRAM_TOOLS, runner_of
+from nsysup.tools.spec import SYSTEM
+from nsysup.tools.tool import LibraryTool, Tool
+from nsysup.versions import dotted
 
 
 class Changes:
+    """Changes to an environment."""
+
     def __init__(self) -> None:
         self.set: dict[str, str] = {}
         self.unset: list[str] = []
@@ -35,40 +36,46 @@ class Changes:
         self.prepend[variable] = str(folder)
 
 
-def changes_for(choices: Choices, *, expose_cupti: bool = False) -> Changes:
+def changes_for(toolset: Toolset, *, expose_libraries: bool = False) -> Changes:
+    """With `expose_libraries`, every program gets the chosen libraries, and not only the tool that loads them."""
     changes = Changes()
-    for tool, installation in choices.items():
+    for tool, installation in toolset.items():
         changes.set[tool.variable] = dotted(installation.version) if installation else SYSTEM
-    if nsys := choices.get(NSYS):
-        # The real folder, not the shims: it must work even where they were never written.
-        changes.put_first("PATH", nsys.bin_folder)
-    if cupti := choices.get(CUPTI):
-        changes.set[CUPTI_PATH_VARIABLE] = str(cupti_link_folder(cupti))
-        if expose_cupti:
-            changes.put_first("LD_LIBRARY_PATH", cupti.binary.parent)
-    elif expose_cupti:
+    for tool in PROGRAM_TOOLS:
+        if installation := toolset.get(tool):
+            # The real folder, not the shims: it must work even where they were never written.
+            changes.put_first("PATH", installation.bin_folder)
+    for library in LIBRARY_TOOLS:
+        if installation := toolset.get(library):
+            changes.set[library.folder_variable] = str(link_folder_of(library, installation))
+            if expose_libraries:
+                changes.put_first("LD_LIBRARY_PATH", installation.binary.parent)
+        elif library in toolset:
+            changes.unset.append(library.folder_variable)
+    if expose_libraries and "LD_LIBRARY_PATH" not in changes.prepend:
         raise NsysupError("--expose-cupti needs a CUPTI, and none is selected", "Add one, as in cupti@13.0.")
-    elif CUPTI in choices:
-        changes.unset.append(CUPTI_PATH_VARIABLE)
     return changes
 
 
-def drop_earlier_choices(changes: Changes, environ: Mapping[str, str], stores: Stores) -> None:
-    """Take off PATH the installations that an earlier `env` put there, which would beat the shims."""
-    homes = tuple(f"{store.folder(NSYS, store.host)}/" for store in stores.all)
+def drop_earlier_choices(changes: Changes, tools: Iterable[Tool], environ: Mapping[str, str], stores: Stores) -> None:
+    """Take off PATH the installations of these tools that an earlier `env` put there, which would beat the shims."""
+    homes = tuple(f"{store.folder(tool, store.host)}/" for tool in tools if tool.programs for store in stores.all)
+    if not homes:
+        return
+    added = changes.prepend.get("PATH", "").split(":") if "PATH" in changes.prepend else []
     entries = environ.get("PATH", os.defpath).split(":")
-    kept = [each for each in entries if not each.startswith(homes) and each != changes.prepend.get("PATH")]
+    kept = [entry for entry in entries if not entry.startswith(homes) and entry not in added]
     if kept != entries:
         changes.set["PATH"] = ":".join(kept)
 
 
-def cupti_link_folder(cupti: Installation) -> Path:
-    """The folder for NSYS_CUPTI_LIBRARY_PATH. A CUPTI that was unpacked by hand gains it here."""
-    folder = cupti.path / nsys_tree.CUPTI_LINK_FOLDER
+def link_folder_of(library: LibraryTool, installation: Installation) -> Path:
+    """Return the folder for the library's variable. A copy that was unpacked by hand gains it here."""
+    folder = installation.path / library.link_folder
     if not folder.is_dir():
         try:
-            nsys_tree.link_cupti_for_nsys(cupti.path, cupti.binary, cupti.version, cupti.arch)
+            library.make_link_folder(installation.path, installation.binary, installation.version, installation.arch)
         except OSError as error:
-            message = f"{cupti.path} lacks the link that nsys looks for, and you may not add it"
-            raise NsysupError(message, f"Run `nsysup link {cupti.path}`.") from error
+            message = f"{installation.path} lacks the link that {runner_of(library)} looks for, and you may not add it"
+            raise NsysupError(message, f"Run `nsysup link {installation.path}`.") from error
     return folder

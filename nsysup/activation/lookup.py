@@ -1,23 +1,22 @@
-"""What typing `nsys` would run: the shell's search of PATH, and then the shim's own steps."""
+"""What typing a program's name would run: the shell's search of PATH, and then the shim's own steps."""
 
 import os
 from pathlib import Path
 from typing import NamedTuple
 
-from nsysup.activation.selection import Selection, installation_of, selected
+from nsysup.activation.selection import installation_of, selected
 from nsysup.activation.shims import is_shim
 from nsysup.errors import NsysupError
-from nsysup.platforms import NSYS
 from nsysup.settings import Settings
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
+from nsysup.tools import DEFAULT_TOOL, TOOL_BY_PROGRAM
 
 
-class Typed(NamedTuple):
+class Lookup(NamedTuple):
     entry: Path | None  # What the shell finds first.
     file: Path | None  # What runs in the end, with its links not yet followed.
     through_shim: bool
-    selection: Selection | None = None  # The shim's.
 
     def is_same(self, other: Path | None) -> bool:
         return bool(self.file and other and self.file.resolve() == other.resolve())
@@ -34,22 +33,21 @@ def system_copy(program: str, settings: Settings) -> Path | None:
 
 def visible_stores(settings: Settings) -> Stores:
     """The user's stores, and that of the first shim on PATH."""
-    shim = next(filter(is_shim, on_path("nsys", settings)), None)
+    shim = next(filter(is_shim, on_path(DEFAULT_TOOL.name, settings)), None)
     if shim and shim.parent.name != "shims":
         shim = shim.resolve()
     return Stores(settings, shim.parent.parent if shim else None)
 
 
-def typed(program: str, settings: Settings, stores: Stores) -> Typed:
+def what_runs(program: str, settings: Settings, stores: Stores) -> Lookup:
     """Raises what the shim would say, if it would fail."""
     entry = next(iter(on_path(program, settings)), None)
     if entry is None or not is_shim(entry):
-        return Typed(entry, entry, through_shim=False)
-    selection = selected(settings, stores, NSYS)
+        return Lookup(entry, entry, through_shim=False)
+    selection = selected(settings, stores, TOOL_BY_PROGRAM[program])
     installation = installation_of(selection, stores, settings.host)
-    if installation is None:
-        return Typed(entry, system_copy(program, settings), True, selection)
-    return Typed(entry, program_of(installation, program), True, selection)
+    file = program_of(installation, program) if installation else system_copy(program, settings)
+    return Lookup(entry, file, through_shim=True)
 
 
 def program_of(installation: Installation, program: str) -> Path:

@@ -9,10 +9,12 @@ from typing import NamedTuple
 from nsysup.activation import pins
 from nsysup.activation.environment import changes_for
 from nsysup.errors import NsysupError
-from nsysup.files import make_folder, names_in, text_of, write_whole
-from nsysup.platforms import ARCHES, TOOLS, Arch, Tool
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
+from nsysup.system.arch import ARCHES, Arch
+from nsysup.system.files import make_folder, names_in, text_of, write_whole
+from nsysup.tools import TOOLS
+from nsysup.tools.tool import Tool
 from nsysup.versions import dotted
 
 _OPENING = "#%Module1.0\n# Written by `nsysup modulefiles`, which replaces and removes this file.\n"
@@ -26,14 +28,15 @@ class Written(NamedTuple):
 
 
 def write(folder: Path, stores: Stores, arch: Arch) -> Written:
-    installed = [each for tool in TOOLS for each in stores.installed(tool, arch)]
-    files = {folder / each.tool.name / dotted(each.version): each for each in installed}
-    defaults = list(filter(None, (_default(tool, stores, arch) for tool in TOOLS)))
+    installed = [installation for tool in TOOLS for installation in stores.installed(tool, arch)]
+    files = {folder / installation.tool.name / dotted(installation.version): installation for installation in installed}
+    defaults = [default for tool in TOOLS if (default := _default(tool, stores, arch))]
     # All the text first, so that a path that cannot be carried changes nothing.
     texts = {path: _modulefile(installation) for path, installation in files.items()}
-    for each in defaults:
+    for default in defaults:
         # Without this the newest is the default, and every install would move it.
-        texts[folder / each.tool.name / ".modulerc"] = [f"module-version {each.tool}/{dotted(each.version)} default"]
+        line = f"module-version {default.tool}/{dotted(default.version)} default"
+        texts[folder / default.tool.name / ".modulerc"] = [line]
     kept = [path for path in texts if os.path.lexists(path) and not _is_ours(path)]
     present = [folder / tool.name / name for tool in TOOLS for name in names_in(folder / tool.name)]
     for other in ARCHES:
@@ -46,7 +49,7 @@ def write(folder: Path, stores: Stores, arch: Arch) -> Written:
     removed = [path for path in present if path not in texts and _is_ours(path)]
     for path in removed:
         path.unlink()
-    return Written({path: each for path, each in files.items() if path not in kept}, defaults, removed, kept)
+    return Written({path: files[path] for path in files if path not in kept}, defaults, removed, kept)
 
 
 def _is_ours(path: Path) -> bool:

@@ -5,13 +5,15 @@ import re
 from pathlib import Path
 
 from nsysup.errors import NsysupError
-from nsysup.files import write_whole
-from nsysup.platforms import Tool
-from nsysup.versions import SYSTEM, Spec, parse_name
+from nsysup.system.files import write_whole
+from nsysup.tools.spec import SYSTEM, Spec
+from nsysup.tools.tool import Tool
+from nsysup.versions import parse_version
 
 _MAX_SIZE = 1 << 16
 _BOM = "\ufeff"
 _BLANKS = " \t\r"
+_VERSION_LINE = rb"(?m)^(?P<indent>(?:\xef\xbb\xbf)?[ \t\r]*)[0-9s][^\s#]*"
 
 
 def parse(text: str, tool: Tool, origin: str) -> Spec:
@@ -20,11 +22,13 @@ def parse(text: str, tool: Tool, origin: str) -> Spec:
     words = [line for line in lines if line]
     if words == [SYSTEM]:
         return Spec(tool, keyword=SYSTEM)
-    if len(words) == 1 and (parsed := parse_name(words[0])):
-        return Spec(tool, parsed[0])
-    found = "no version" if not words else "more than one line" if words[1:] else repr(words[0][:60])
-    example = "2025.5.1" if tool.full_length == 4 else "13.0.85"
-    raise NsysupError(f"{origin} holds {found}", f"It must hold one version, such as {example}, or `system`.")
+    if len(words) == 1 and (parsed := parse_version(words[0])):
+        return Spec(tool, parsed.version)
+    content = "no version"
+    if words:
+        content = repr(words[0][:60]) if len(words) == 1 else "more than one line"
+    hint = f"It must hold one version, such as {tool.example_version}, or `system`."
+    raise NsysupError(f"{origin} holds {content}", hint)
 
 
 def read(path: Path, tool: Tool) -> Spec:
@@ -46,14 +50,10 @@ def write(path: Path, spec: Spec) -> None:
         read(path, spec.tool)
         path = path.resolve()  # Only a link to a pin is followed: a cloned repository's may lead anywhere.
         old, mode = path.read_bytes(), path.stat().st_mode & 0o777
-        text = re.sub(rb"(?m)^((?:\xef\xbb\xbf)?[ \t\r]*)[0-9s][^\s#]*", _after_indent(spec), old, count=1)
+        text = re.sub(_VERSION_LINE, rb"\g<indent>" + spec.version_text.encode(), old, count=1)
     except NsysupError:
         text, mode = f"{spec.version_text}\n".encode(), 0o644
     write_whole(path, text, mode)
-
-
-def _after_indent(spec: Spec) -> bytes:
-    return rb"\g<1>" + spec.version_text.encode()
 
 
 def nearest(folder: Path, tool: Tool) -> Path | None:

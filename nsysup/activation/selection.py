@@ -6,65 +6,82 @@ from typing import NamedTuple
 
 from nsysup.activation import pins
 from nsysup.errors import NsysupError
-from nsysup.platforms import ARCHES, NSYS, Arch, Tool
 from nsysup.settings import Settings
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
-from nsysup.versions import SYSTEM, Spec, dotted
+from nsysup.system.arch import ARCHES, Arch
+from nsysup.system.enums import StrEnum
+from nsysup.tools import TOOLS
+from nsysup.tools.spec import SYSTEM, Spec
+from nsysup.tools.tool import Tool
+from nsysup.versions import dotted
 
-SHELL, LOCAL, GLOBAL, ROOT, SITE, NOTHING = "shell", "local", "global", "root", "site", "nothing"
+
+class Scope(StrEnum):
+    """Who made a selection. Each wins over those after it."""
+
+    SHELL = "shell"
+    LOCAL = "local"
+    GLOBAL = "global"
+    ROOT = "root"
+    SITE = "site"
+    NOTHING = "nothing"
 
 
 class Selection(NamedTuple):
     spec: Spec
-    scope: str
+    scope: Scope
     origin: str  # The variable or file.
 
     @property
-    def is_system(self) -> bool:
-        return self.spec.keyword == SYSTEM
-
-    @property
     def reason(self) -> str:
-        return "nothing is selected" if self.scope == NOTHING else f"set by {self.origin}"
+        return "nothing is selected" if self.scope is Scope.NOTHING else f"set by {self.origin}"
+
+
+def no_selection(tool: Tool) -> Selection:
+    return Selection(Spec(tool, keyword=SYSTEM), Scope.NOTHING, "")
 
 
 def user_default_file(settings: Settings, tool: Tool) -> Path:
     return settings.config_dir / f"{tool}-version"
 
 
-def default_files(settings: Settings, stores: Stores, tool: Tool) -> list[tuple[str, Path]]:
-    """The defaults that exist, strongest first."""
-    files = [(GLOBAL, user_default_file(settings, tool))]
-    files += [(SITE if each.root == stores.site.root else ROOT, each.default_file(tool)) for each in stores.all]
-    return [(scope, path) for scope, path in files if os.path.lexists(path)]
+def default_files(settings: Settings, stores: Stores, tool: Tool) -> dict[Path, Scope]:
+    """Return the defaults that exist, strongest first."""
+    files = {user_default_file(settings, tool): Scope.GLOBAL}
+    for store in stores.all:
+        files[store.default_file(tool)] = Scope.SITE if store.root == stores.site.root else Scope.ROOT
+    return {path: scope for path, scope in files.items() if os.path.lexists(path)}
 
 
 def selected(settings: Settings, stores: Stores, tool: Tool) -> Selection:
     if text := settings.environ.get(tool.variable):
-        return Selection(pins.parse(text, tool, tool.variable), SHELL, tool.variable)
-    pin = pins.nearest(settings.cwd, tool)
-    for scope, path in [(LOCAL, pin)] if pin else default_files(settings, stores, tool):
-        return Selection(pins.read(path, tool), scope, str(path))
-    return Selection(Spec(tool, keyword=SYSTEM), NOTHING, "")
+        return Selection(pins.parse(text, tool, tool.variable), Scope.SHELL, tool.variable)
+    if pin := pins.nearest(settings.cwd, tool):
+        return Selection(pins.read(pin, tool), Scope.LOCAL, str(pin))
+    defaults = default_files(settings, stores, tool)
+    if path := next(iter(defaults), None):
+        return Selection(pins.read(path, tool), defaults[path], str(path))
+    return no_selection(tool)
 
 
 def installation_of(selection: Selection, stores: Stores, arch: Arch) -> Installation | None:
     """None means `system`. A selected version that is missing is an error, never a fall back."""
-    if selection.is_system:
+    if selection.spec.keyword == SYSTEM:
         return None
-    return require(stores, selection.spec, arch, f" ({selection.reason})")
+    return require_installed(stores, selection.spec, arch, f" ({selection.reason})")
 
 
-def require(stores: Stores, spec: Spec, arch: Arch, why: str = "") -> Installation:
-    if found := stores.find(spec, arch):
-        return found
-    elsewhere = any(stores.find(spec, other) for other in ARCHES)
-    foreign = elsewhere or arch is not stores.own.host
-    hint = f"Run `nsysup install {spec}{f' --arch {arch}' if foreign else ''}`."
-    if spec.tool is NSYS and () < spec.prefix < (100,):
-        hint = f"nsys versions start with a year. For CUPTI, write cupti@{spec.version_text}."
+def require_installed(stores: Stores, spec: Spec, arch: Arch, why: str = "") -> Installation:
+    if installation := stores.find(spec, arch):
+        return installation
+    arch_matters = arch is not stores.own.host or any(stores.find(spec, other) for other in ARCHES)
+    hint = f"Run `nsysup install {spec}{f' --arch {arch}' if arch_matters else ''}`."
+    if spec.prefix and not spec.tool.could_have(spec.prefix):
+        likelier = [f"{tool}@{spec.version_text}" for tool in TOOLS if tool.could_have(spec.prefix)]
+        hint = f"{spec.tool} versions look like {spec.tool.example_version}."
+        hint += f" Did you mean {' or '.join(likelier)}?" if likelier else ""
     if others := stores.installed(spec.tool, arch):
-        hint += f" Installed: {', '.join(dotted(each.version) for each in others[-8:])}."
+        hint += f" Installed: {', '.join(dotted(other.version) for other in others[-8:])}."
     name = f"{spec.tool} {spec.version_text}" if spec.prefix else f"{spec.tool}"
-    raise NsysupError(f"{name}{why} is not installed{f' for {arch}' if foreign else ''}", hint)
+    raise NsysupError(f"{name}{why} is not installed{f' for {arch}' if arch_matters else ''}", hint)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from nsysup.activation.environment import Changes
 from nsysup.activation.syntax import SHELL_SYNTAX, quote_csh, quote_fish, render
-from nsysup.files import text_of
 from nsysup.settings import Settings
+from nsysup.system.files import text_of
 
 # The hook sets these for `use`: its shell's name, and a file whose content it then runs.
 SHELL_VARIABLE, CODE_VARIABLE = "NSYSUP_SHELL", "NSYSUP_SHELL_CODE"

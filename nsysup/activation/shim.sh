@@ -4,6 +4,7 @@
 #
 # It runs once a rank, so it starts no other process. Names begin with __ because an
 # assignment to a variable that the caller exported would reach the profiled program.
+__tool='' __whole_version=''
 __program=@PROGRAM@
 __made_in=@ROOT@
 __blank=@BLANKS@
@@ -49,21 +50,21 @@ __read_pin() {
     [ -n "$__want" ] || __bad_pin
 }
 
-# __select TOOL VARIABLE VALUE: sets $__want (empty if nothing is selected) and $__origin.
+# __select VARIABLE VALUE: sets $__want (empty if no $__tool is selected) and $__origin.
 __select() {
-    __want='' __origin=$2
-    if [ -n "$3" ]; then
-        __take_line "$3"
+    __want='' __origin=$1
+    if [ -n "$2" ]; then
+        __take_line "$2"
         [ -n "$__want" ] || __bad_pin
         return
     fi
     __folder=${PWD%/}
     while :; do
-        __read_pin "$__folder/.$1-version" && return
+        __read_pin "$__folder/.$__tool-version" && return
         case $__folder in */*) __folder=${__folder%/*} ;; *) break ;; esac
     done
     for __folder in "$__config/nsysup" "$__root/.nsysup" "$__own/.nsysup" "$__site/.nsysup"; do
-        __read_pin "$__folder/$1-version" && return
+        __read_pin "$__folder/$__tool-version" && return
     done
 }
 
@@ -77,21 +78,14 @@ __is_newer() {
     [ -n "$__a" ]
 }
 
-# __locate TREE PROGRAM FOLDER: sets $__file.
-__locate() {
-    for __file in "$1/$3/$2" "$1/pkg/$3/$2" "$1/bin/$2"; do
+# __first_file PATH...: sets $__file, or fails.
+__first_file() {
+    for __file; do
         [ -f "$__file" ] && return
     done
 }
 
-__is_usable() {
-    [ "$1" = cupti ] || { __locate "$2" nsys "$__target"; return; }
-    for __file in "$2"/lib/libcupti.so* "$2"/lib64/libcupti.so*; do
-        [ -f "$__file" ] && return
-    done
-}
-
-# __find TOOL: sets $__tree to the newest match of $__want, and of equals the first store's.
+# Sets $__tree to the newest $__tool that matches $__want, and of equals the first store's.
 __find() {
     __tree='' __newest='' __last=''
     for __store in "$__root" "$__own" "$__site"; do
@@ -99,23 +93,45 @@ __find() {
         __last=$__store __made_on=$__arch
         [ ! -r "$__store/.nsysup/arch" ] || read -r __made_on <"$__store/.nsysup/arch"
         [ "$__made_on" = "$__arch" ] || __store=$__store/$__arch
-        __stem=$__store/$1/$__want
+        __stem=$__store/$__tool/$__want
         # A whole version has no longer match, which spares reading the folder.
-        case $1:$__want in nsys:*.*.*.* | cupti:*.*.*)
-            if __is_usable "$1" "$__stem"; then __tree=${__tree:-$__stem} && return; fi
+        # shellcheck disable=SC2254
+        case $__want in $__whole_version)
+            if __is_usable "$__stem"; then __tree=${__tree:-$__stem} && return; fi
         esac
-        for __each in "$__stem" "$__stem"[.-]*; do
-            __version=${__each##*/}
+        for __entry in "$__stem" "$__stem"[.-]*; do
+            __version=${__entry##*/}
             case $__version in *[!0123456789abcdefghijklmnopqrstuvwxyz.-]* | *- | *-*[.-]*) continue ;; esac
             __version=${__version%%-*}
             case .$__version. in *[!0123456789.]* | *..*) continue ;; esac
-            if { [ -z "$__tree" ] || __is_newer "$__version" "$__newest"; } && __is_usable "$1" "$__each"; then
-                __tree=$__each __newest=$__version
+            if { [ -z "$__tree" ] || __is_newer "$__version" "$__newest"; } && __is_usable "$__entry"; then
+                __tree=$__entry __newest=$__version
             fi
         done
     done
-    [ -n "$__tree" ] || __fail "$1 $__want (set by $__origin) is not installed for $__arch" \
-        "Run \`nsysup install $1@$__want --arch $__arch\`."
+    [ -n "$__tree" ] || __fail "$__tool $__want (set by $__origin) is not installed for $__arch" \
+        "Run \`nsysup install $__tool@$__want --arch $__arch\`."
+}
+
+# __use_library VARIABLE FOLDER: points the variable at that folder of the selected library.
+__use_library() {
+    case $__want in
+        '') return ;;
+        system) unset "$1"; return ;;
+    esac
+    __find
+    [ -d "$__tree/$2" ] || __fail "$__tree lacks the link that $__program looks for" \
+        "Run \`nsysup use $__tool@$__want\` once."
+    case $__tree in /*) ;; *) __tree=$PWD/$__tree ;; esac
+    export "$1=$__tree/$2"
+}
+
+__run() {
+    case $__want in '' | system) __run_system "$@" ;; esac
+    __find
+    __has_program "$__tree" || __fail "$__tool $__want has no $__program" \
+        "Install it without --cli-only: \`nsysup install $__tool@$__want\`." 127
+    exec "$__file" "$@"
 }
 
 # The first program on PATH that is no shim. Another manager's shim may call this one back in
@@ -135,7 +151,7 @@ __run_system() {
         exec "$__file" "$@"
     done
     __fail "no version is selected${__want:+ but \`system\` (set by $__origin)}, and PATH has no other $__program" \
-        "Run \`nsysup install auto\`, or \`nsysup use VERSION\`." 127
+        "Run \`nsysup install $__tool@auto\`, or \`nsysup use $__tool@VERSION\`." 127
 }
 
 # The dynamic loader tells the architecture, unless there are two or none.
@@ -143,10 +159,7 @@ __arch=
 [ ! -e /lib64/ld-linux-x86-64.so.2 ] || __arch=x86_64
 [ ! -e /lib/ld-linux-aarch64.so.1 ] || __arch=${__arch}aarch64
 case $__arch in x86_64 | aarch64) ;; *) __arch=$(command -p uname -m) ;; esac
-case $__arch in
-    aarch64) __arch=sbsa __target=target-linux-sbsa-armv8 __host=host-linux-armv8 ;;
-    *) __target=target-linux-x64 __host=host-linux-x64 ;;
-esac
+case $__arch in aarch64) __arch=sbsa ;; esac
 
 case ${XDG_CONFIG_HOME-} in /*) __config=$XDG_CONFIG_HOME ;; *) __config=${HOME:-/nonexistent}/.config ;; esac
 case ${XDG_DATA_HOME-} in /*) __root=$XDG_DATA_HOME ;; *) __root=${HOME:-/nonexistent}/.local/share ;; esac
@@ -163,23 +176,4 @@ case $0 in
 esac
 [ -d "$__own/.nsysup" ] || __own=$__made_in
 
-__select cupti NSYSUP_CUPTI_VERSION "${NSYSUP_CUPTI_VERSION-}"
-case $__want in
-    '') ;;
-    system) unset NSYS_CUPTI_LIBRARY_PATH ;;
-    *)
-        __find cupti
-        [ -d "$__tree/nsys" ] || __fail "$__tree lacks the link that nsys looks for" \
-            "Run \`nsysup use cupti@$__want\` once."
-        case $__tree in /*) ;; *) __tree=$PWD/$__tree ;; esac
-        export NSYS_CUPTI_LIBRARY_PATH="$__tree/nsys"
-        ;;
-esac
-
-__select nsys NSYSUP_VERSION "${NSYSUP_VERSION-}"
-case $__want in '' | system) __run_system "$@" ;; esac
-__find nsys
-[ "$__program" = nsys ] || __target=$__host
-__locate "$__tree" "$__program" "$__target" ||
-    __fail "nsys $__want has no $__program" "Install it without --cli-only: \`nsysup install $__want\`." 127
-exec "$__file" "$@"
+# @TOOL LINES@

@@ -1,63 +1,119 @@
-"""Writing the shims, and recognising one."""
+"""Writing the shims, and recognizing one. shim.sh is their common part, and each tool's lines are made here."""
 
 import os
 import shlex
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 
-from nsysup.files import text_of, write_whole
-from nsysup.nsys_tree import PROGRAMS
-from nsysup.platforms import SBSA, X86_64
-from nsysup.store.store import Store
+from nsysup.store.store import Store, Stores
+from nsysup.system.arch import ARCHES, SBSA, X86_64, Arch
+from nsysup.system.files import text_of, write_whole
+from nsysup.tools import DEFAULT_TOOL, PROGRAM_TOOLS, TOOL_BY_PROGRAM
+from nsysup.tools.tool import Tool
 
 _OPENING = "#!/bin/sh\n# nsysup shim\n"
 
-
-# Where `mount` puts nsys in an image that has no folder to cover, and what it lays on that image's PATH.
-CONTAINER_HOME = "/opt/nsysup/nsys"
-_LAUNCHER = f"""#!/bin/sh
-case $(uname -m 2>/dev/null) in
-    aarch64) exec {CONTAINER_HOME}/{SBSA.target_folder}/nsys "$@" ;;
-    *) exec {CONTAINER_HOME}/{X86_64.target_folder}/nsys "$@" ;;
-esac
-"""
-
-
-def container_launcher(store: Store) -> Path:
-    return store.meta / "container-nsys"
+# Where `mount` puts a tool in an image that has no folder of that tool's to cover.
+CONTAINER_HOME = "/opt/nsysup"
 
 
 def is_shim(path: Path | str) -> bool:
     return text_of(path, len(_OPENING)) == _OPENING
 
 
-def script(store: Store, program: str) -> bytes:
-    text = (Path(__file__).parent / "shim.sh").read_text(encoding="utf-8")
+def exist_in(stores: Stores) -> bool:
+    return any(is_shim(store.shims / DEFAULT_TOOL.name) for store in stores.all)
+
+
+def folder_with(program: str, stores: Stores) -> Path:
+    """Return the first store's folder that has this shim; else the one where an install will put it."""
+    return next((store.shims for store in stores.all if is_shim(store.shims / program)), stores.own.shims)
+
+
+def outdated(store: Store) -> list[str]:
+    """Return the shims to write. Someone else's file under such a name is left alone."""
+
+    def needs_writing(program: str) -> bool:
+        path = store.shims / program
+        if not is_shim(path):
+            return not os.path.lexists(path)
+        return not os.access(path, os.X_OK) or path.read_bytes() != _script(store, program)
+
+    return list(filter(needs_writing, TOOL_BY_PROGRAM))
+
+
+def write(store: Store) -> None:
+    store.create()
+    for tool in PROGRAM_TOOLS:  # Now, because a user with a read-only home could not make them later.
+        store.write_once(container_launcher(store, tool), _launcher_script(tool), 0o755)
+    for program in outdated(store):
+        store.make_folder(store.shims)
+        try:
+            write_whole(store.shims / program, _script(store, program), 0o755, scratch=store.staging)
+        except PermissionError:
+            if not is_shim(store.shims / program):  # Another user's shim serves as well.
+                raise
+
+
+def container_launcher(store: Store, tool: Tool) -> Path:
+    """Return the script that `mount` lays on an image's PATH, to start the tool under CONTAINER_HOME."""
+    return store.meta / f"container-{tool}"
+
+
+def _launcher_script(tool: Tool) -> str:
+    on_arm, on_x86 = (f"{CONTAINER_HOME}/{tool}/{tool.binary_places(arch)[0]}" for arch in (SBSA, X86_64))
+    return f"""#!/bin/sh
+case $(uname -m 2>/dev/null) in
+    aarch64) exec {on_arm} "$@" ;;
+    *) exec {on_x86} "$@" ;;
+esac"""
+
+
+@cache
+def _template() -> str:
+    return Path(__file__).with_name("shim.sh").read_text(encoding="utf-8")
+
+
+def _script(store: Store, program: str) -> bytes:
+    text = _template().replace("# @TOOL LINES@", _tool_lines(program))
     # The root goes last, so that nothing in its name is taken for a placeholder.
     for name, value in (("PROGRAM", program), ("BLANKS", " \t\r"), ("BOM", "\ufeff"), ("ROOT", store.root)):
         text = text.replace(f"@{name}@", shlex.quote(str(value)))
     return text.encode(errors="surrogateescape")
 
 
-def outdated(store: Store) -> list[str]:
-    """The shims to write. Someone else's file under such a name is left alone."""
+def _tool_lines(program: str) -> str:
+    tool = TOOL_BY_PROGRAM[program]
+    lines = []
+    for library in tool.libraries:
+        lines += [
+            *_select_lines(library),
+            f"__use_library {library.folder_variable} {library.link_folder}",
+            "",
+        ]
+    lines += [
+        *_select_lines(tool),
+        _finder("__has_program", partial(tool.program_places, program)),
+        '__run "$@"',
+    ]
+    return "\n".join(lines)
 
-    def needs_writing(program: str) -> bool:
-        path = store.shims / program
-        if not is_shim(path):
-            return not os.path.lexists(path)
-        return not os.access(path, os.X_OK) or path.read_bytes() != script(store, program)
 
-    return list(filter(needs_writing, PROGRAMS))
+def _select_lines(tool: Tool) -> list[str]:
+    whole_version = ".".join("*" * tool.version_length)
+    return [
+        f"__tool={tool} __whole_version='{whole_version}'",
+        _finder("__is_usable", tool.binary_places),
+        f'__select {tool.variable} "${{{tool.variable}-}}"',
+    ]
 
 
-def write(store: Store) -> None:
-    store.create()
-    # Now, because a user with a read-only home could not make it later.
-    store.write_once(container_launcher(store), _LAUNCHER.rstrip(), 0o755)
-    for program in outdated(store):
-        store.make_folder(store.shims)
-        try:
-            write_whole(store.shims / program, script(store, program), 0o755, scratch=store.staging)
-        except PermissionError:
-            if not is_shim(store.shims / program):  # Another user's shim serves as well.
-                raise
+def _finder(name: str, places_for: Callable[[Arch], Sequence[str]]) -> str:
+    """Return a shell function that looks for the first of some places in the tree that it is given."""
+    branches = (f"    {arch}) __first_file {_in_tree(places_for(arch))} ;;\n" for arch in ARCHES)
+    return f"{name}() {{ case $__arch in\n{''.join(branches)}esac; }}"
+
+
+def _in_tree(places: Sequence[str]) -> str:
+    return " ".join(f'"$1"/{place}' for place in places)

@@ -1,1 +1,1 @@
-"""From a SPEC to a release: what NVIDIA publishes, where, and which machine it suits."""
+"""The releases that NVIDIA has published: the shipped list, and what indexes add to it."""

@@ -6,13 +6,14 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from nsysup import manifest
 from nsysup.catalog.catalog import Catalog, Toolkit
-from nsysup.catalog.releases import CLI_DEB, DEB, REDIST, RUN, Release, Source
-from nsysup.platforms import ARCH_BY_NAME, TOOL_BY_NAME
+from nsysup.catalog.releases import FileKind, Release, ReleaseFile
 from nsysup.settings import Settings
-from nsysup.urls import file_name, redacted
-from nsysup.versions import Version, dotted, numbers
+from nsysup.system import manifest
+from nsysup.system.arch import ARCH_BY_NAME
+from nsysup.system.urls import file_name, redacted
+from nsysup.tools import TOOL_BY_NAME, TOOLS
+from nsysup.versions import FullVersion, Version, dotted, is_build, numbers
 
 FORMAT = 1
 MIRROR_INDEX = "nsysup-mirror.json"
@@ -36,7 +37,7 @@ def shipped() -> Catalog:
 def load(settings: Settings) -> Catalog:
     """The shipped catalogue, plus what the last refresh learned from this mirror."""
     try:
-        return shipped().learning(parse(refreshed_file(settings).read_bytes()))
+        return shipped().merged_with(parse(refreshed_file(settings).read_bytes()))
     except (OSError, ValueError):
         return shipped()  # It is only a cache, and the next refresh writes it again.
 
@@ -55,7 +56,7 @@ def parse(data: bytes) -> Catalog:
             raise ValueError(f"its format is {document['format']!r}, and this nsysup reads {FORMAT}")
         catalog = _decode(document)
         for release in catalog.releases.values():
-            if not (_is_sound(release) and all(map(_is_sound_source, release.sources))):
+            if not (_is_sound(release) and all(map(_is_sound_file, release.files))):
                 raise ValueError(f"its entry for {release} is malformed")
     except (KeyError, TypeError, AttributeError, IndexError, RecursionError) as error:
         raise ValueError(f"it is not a catalogue ({error!r})") from error
@@ -63,80 +64,93 @@ def parse(data: bytes) -> Catalog:
 
 
 def render(catalog: Catalog) -> bytes:
-    return manifest.render(
+    toolkits = [_encode_toolkit(catalog.toolkits[cuda]) for cuda in sorted(catalog.toolkits)]
+    releases = [_encode_release(catalog.releases[key], key in catalog.listed) for key in sorted(catalog.releases)]
+    return manifest.render({"format": FORMAT, "toolkits": toolkits, "releases": releases})
+
+
+def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _encode_toolkit(toolkit: Toolkit) -> dict[str, str]:
+    fields = {"cuda": toolkit.cuda, "driver_branch": toolkit.driver_branch}
+    fields |= {tool.name: toolkit.versions.get(tool.name) for tool in TOOLS}
+    return {name: dotted(version) for name, version in fields.items() if version}
+
+
+def _encode_release(release: Release, listed: bool) -> dict[str, Any]:
+    return _without_empty(
         {
-            "format": FORMAT,
-            "toolkits": [
-                {name: dotted(value) for name, value in toolkit._asdict().items() if value}
-                for _, toolkit in sorted(catalog.toolkits.items())
-            ],
-            "releases": [
-                _encode_release(release, key in catalog.listed) for key, release in sorted(catalog.releases.items())
-            ],
+            "tool": release.tool.name,
+            "version": dotted(release.version),
+            "arch": release.arch.name,
+            "build": release.build,
+            "cuda": release.cuda and dotted(release.cuda),
+            "cuda_estimated": release.cuda and release.cuda_estimated,
+            "listed": listed,
+            "sources": [_encode_file(file) for file in release.files],
         }
     )
 
 
-def _encode_release(release: Release, listed: bool) -> dict[str, Any]:
-    fields = {
-        "tool": release.tool.name,
-        "version": dotted(release.version),
-        "arch": release.arch.name,
-        "build": release.build,
-        "cuda": release.cuda and dotted(release.cuda),
-        "cuda_estimated": release.cuda and release.cuda_estimated,
-        "listed": listed,
-        "sources": [
-            {name: value for name, value in source._asdict().items() if value}
-            for source in (each._replace(file="") if each.places else each for each in release.sources)
-        ],
-    }
-    return {name: value for name, value in fields.items() if value}
-
-
-def _optional(text: str | None) -> Version | None:
-    return numbers(text) if text else None
+def _encode_file(file: ReleaseFile) -> dict[str, Any]:
+    return _without_empty(
+        {
+            "kind": file.kind,
+            "file": None if file.places else file.name,
+            "places": file.places,
+            "sha256": file.sha256,
+            "sha256_by": file.sha256_by,
+            "size": file.size,
+        }
+    )
 
 
 def _decode(document: Any) -> Catalog:
     rows = document["releases"]
-    releases = [
-        Release(
-            TOOL_BY_NAME[row["tool"]],
-            numbers(row["version"]),
-            ARCH_BY_NAME[row["arch"]],
-            row.get("build"),
-            tuple(map(_decode_source, row.get("sources", ()))),
-            _optional(row.get("cuda")),
-            bool(row.get("cuda_estimated")),
-        )
-        for row in rows
-    ]
-    toolkits = [
-        Toolkit(numbers(row["cuda"]), *(_optional(row.get(name)) for name in Toolkit._fields[1:]))
-        for row in document.get("toolkits", ())
-    ]
+    releases = [_decode_release(row) for row in rows]
     listed = [release.key for release, row in zip(releases, rows, strict=True) if row.get("listed")]
-    return Catalog(releases, toolkits, listed)
+    return Catalog(releases, map(_decode_toolkit, document.get("toolkits", ())), listed)
 
 
-def _decode_source(row: Any) -> Source:
+def _optional_version(text: str | None) -> Version | None:
+    return numbers(text) if text else None
+
+
+def _decode_toolkit(row: Any) -> Toolkit:
+    versions = {name: numbers(row[name]) for name in TOOL_BY_NAME if row.get(name)}
+    return Toolkit(numbers(row["cuda"]), _optional_version(row.get("driver_branch")), versions)
+
+
+def _decode_release(row: Any) -> Release:
+    return Release(
+        TOOL_BY_NAME[row["tool"]],
+        numbers(row["version"]),
+        ARCH_BY_NAME[row["arch"]],
+        row.get("build"),
+        tuple(map(_decode_file, row.get("sources", ()))),
+        _optional_version(row.get("cuda")),
+        bool(row.get("cuda_estimated")),
+    )
+
+
+def _decode_file(row: Any) -> ReleaseFile:
     places = tuple(row.get("places", ()))
-    file = row.get("file") or file_name(places[0])
-    return Source(row["kind"], file, places, row.get("sha256"), row.get("sha256_by"), row.get("size"))
+    name = row.get("file") or file_name(places[0])
+    return ReleaseFile(FileKind(row["kind"]), name, places, row.get("sha256"), row.get("sha256_by"), row.get("size"))
 
 
 def _is_sound(release: Release) -> bool:
-    has_source = bool(release.build or release.sources)
-    build_is_plain = release.build is None or bool(re.fullmatch(r"[0-9a-f]{7,8}", release.build))
-    return has_source and build_is_plain and min(release.version) >= 0 and len(release.version) <= 4
+    can_be_found = bool(release.files or release.tool.installer_name(FullVersion((), release.build), release.arch))
+    build_is_plain = release.build is None or is_build(release.build)
+    return can_be_found and build_is_plain and min(release.version) >= 0 and len(release.version) <= 4
 
 
-def _is_sound_source(source: Source) -> bool:
+def _is_sound_file(file: ReleaseFile) -> bool:
     return (
-        source.kind in (RUN, DEB, REDIST, CLI_DEB)
-        and all(is_plain_path(path) for path in (source.file, *source.places))
-        and (source.sha256 is None or is_sha256(source.sha256))
-        and isinstance(source.size, int | None)
-        and isinstance(source.sha256_by, str | None)
+        all(is_plain_path(path) for path in (file.name, *file.places))
+        and (file.sha256 is None or is_sha256(file.sha256))
+        and isinstance(file.size, int | None)
+        and isinstance(file.sha256_by, str | None)
     )

@@ -5,12 +5,14 @@ from pathlib import Path
 
 import click
 
-from nsysup.cli import analysis_text, findings, output
+from nsysup.analysis import analyze as operation
+from nsysup.analysis.summary import mfu
+from nsysup.cli import output
 from nsysup.cli.context import json_option, start
 from nsysup.doctor.facts import Facts
-from nsysup.errors import NsysupError, UsageError
-from nsysup.operations import analyze as operation
-from nsysup.reports.summary import Summary, mfu
+from nsysup.errors import UsageError
+from nsysup.render import analysis as rendering
+from nsysup.render import findings
 
 
 def _positive(ctx: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
@@ -44,41 +46,20 @@ def analyze(
         raise UsageError("MFU needs both --flops and --peak-tflops", "A trace alone gives neither.")
     settings, stores, _ = start()
     facts = Facts(settings, stores, about_this_machine=False)
-    opened: list[tuple[operation.Analysis, Summary]] = []
+    analyses = []
     for header in [operation.header_of(path) for path in reports]:
-        analysis = operation.analyze(header, facts)
-        if analysis.summary is None:
-            output.note(findings.render(analysis.findings))
-            raise NsysupError(f"cannot analyze {analysis.path}", "See the fix above.")
-        opened.append((analysis, analysis.summary))
-    summaries = [each for _, each in opened]
+        try:
+            analyses.append(operation.analyze(header, facts))
+        except operation.CannotAnalyze as error:
+            output.note(findings.render(error.findings))
+            raise
+    summaries = [analysis.summary for analysis in analyses]
     if as_json:
         ratio = mfu(summaries, flops, peak_tflops) if flops and peak_tflops else None
-        output.as_json({"reports": [_as_json(*pair) for pair in opened], "mfu": ratio})
+        output.as_json({"reports": [rendering.as_json(analysis) for analysis in analyses], "mfu": ratio})
         return
-    shown = analysis_text.Sections(summary or not (kernels or transfers), kernels, transfers)
-    blocks = analysis_text.render(opened, shown)
+    shown = rendering.Sections(summary or not (kernels or transfers), kernels, transfers)
+    blocks = rendering.as_blocks(analyses, shown, unicode=output.can_show_unicode())
     if flops and peak_tflops:
-        blocks.append(analysis_text.mfu_block(summaries, flops, peak_tflops))
+        blocks.append(rendering.mfu_block(summaries, flops, peak_tflops))
     output.result("\n\n".join(filter(None, blocks)))
-
-
-def _as_json(analysis: operation.Analysis, summary: Summary) -> dict[str, object]:
-    return {
-        "path": analysis.path,
-        "duration_ns": summary.duration_ns,
-        "kernel_count": summary.kernel_count,
-        "kernels": [{"name": each.name, "count": each.calls, "total_ns": each.total_ns} for each in summary.kernels],
-        "transfers": [
-            {"kind": each.kind, "count": each.copies, "bytes": each.bytes, "total_ns": each.total_ns}
-            for each in summary.transfers
-        ],
-        "gpus": [
-            {"id": gpu.id, "name": gpu.name, "busy_ns": gpu.busy_ns, "busy_fraction": summary.busy_fraction(gpu)}
-            | {"first_ns": gpu.first_ns, "last_ns": gpu.last_ns, "active_fraction": gpu.active_fraction}
-            | {"idle_gaps": [gap._asdict() for gap in gpu.gaps]}
-            for gpu in summary.gpus
-        ],
-        "graph_launches": summary.graph_launches,
-        "findings": [finding.as_json() for finding in analysis.findings],
-    }

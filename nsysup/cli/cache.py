@@ -5,7 +5,8 @@ import click
 from nsysup.cli import output
 from nsysup.cli.context import json_option, start
 from nsysup.fetch import cache as downloads
-from nsysup.files import human_size
+from nsysup.render.text import table
+from nsysup.system.files import human_size
 
 
 @click.group()
@@ -18,13 +19,15 @@ def cache() -> None:
 def list_cache(as_json: bool) -> None:
     """List the cached downloads."""
     folder = start().settings.cache_dir
-    found = downloads.contents(folder)
+    cached = downloads.contents(folder)
     if as_json:
-        output.as_json([each._asdict() for each in found])
-    elif found:
-        rows = [[human_size(each.size), each.name, "" if each.complete else "(partial)"] for each in found]
-        output.result(output.table(rows, right=[0]))
-    output.note(f"{human_size(sum(each.size for each in found))} in {folder}")
+        output.as_json([download._asdict() for download in cached])
+    elif cached:
+        rows = [
+            [human_size(download.size), download.name, "" if download.complete else "(partial)"] for download in cached
+        ]
+        output.result(table(rows, right=[0]))
+    output.note(f"{human_size(sum(download.size for download in cached))} in {folder}")
 
 
 @cache.command()
@@ -32,6 +35,6 @@ def list_cache(as_json: bool) -> None:
 def clean(as_json: bool) -> None:
     """Remove the cached downloads. Installations stay."""
     removed = downloads.clean(start().settings.cache_dir)
-    output.note(f"Freed {human_size(sum(each.size for each in removed))}")
+    output.note(f"Freed {human_size(sum(download.size for download in removed))}")
     if as_json:
-        output.as_json([each._asdict() for each in removed])
+        output.as_json([download._asdict() for download in removed])

@@ -8,18 +8,21 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import click
+import platformdirs
 
-from nsysup import settings as settings_module
 from nsysup.activation.lookup import visible_stores
 from nsysup.cli.output import Console
 from nsysup.errors import NsysupError
-from nsysup.platforms import ARCH_BY_NAME, DOWNLOAD_PAGE
-from nsysup.settings import Settings
-from nsysup.store.installation import Installation
+from nsysup.settings import Settings, UserFolders, load_settings
 from nsysup.store.store import Stores
-from nsysup.versions import Version, dotted, numbers
+from nsysup.system.arch import ARCH_BY_NAME
+from nsysup.tools import DEFAULT_TOOL, TOOLS
+from nsysup.tools.spec import AUTO, LATEST, Spec
+from nsysup.versions import Version, numbers
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
 
 class Session(NamedTuple):
@@ -37,9 +40,22 @@ def start() -> Session:
     machine = os.uname().machine if sys.platform == "linux" else None
     if machine not in ARCH_BY_NAME:
         message = f"nsysup works on Linux for x86_64 and Arm servers, and this is {machine or sys.platform}"
-        raise NsysupError(message, f"Get Nsight Systems for this machine from {DOWNLOAD_PAGE}")
-    settings = settings_module.load(os.environ, _working_folder(), ARCH_BY_NAME[machine])
+        raise NsysupError(message, f"Get {DEFAULT_TOOL.title} for this machine from {DEFAULT_TOOL.download_page}")
+    settings = load_settings(os.environ, _working_folder(), ARCH_BY_NAME[machine], _user_folders())
     return Session(settings, visible_stores(settings), Console())
+
+
+def _user_folders() -> UserFolders:
+    # With no HOME, platformdirs would ask the password database. The shims cannot, and must see the same folders.
+    given = os.environ.get("HOME")
+    home = os.environ["HOME"] = os.path.abspath(given or "/nonexistent")
+    folders = platformdirs.PlatformDirs("nsysup")
+    user = UserFolders(Path(home), folders.user_data_path, folders.user_config_path, folders.user_cache_path)
+    if given is None:
+        del os.environ["HOME"]
+    else:
+        os.environ["HOME"] = given
+    return user
 
 
 def _working_folder() -> Path:
@@ -52,16 +68,7 @@ def _working_folder() -> Path:
         raise NsysupError("the working folder no longer exists", "Change to one that does.") from error
 
 
-def describe(installation: Installation) -> dict[str, object]:
-    return {
-        "tool": installation.tool.name,
-        "version": dotted(installation.version),
-        "arch": installation.arch.name,
-        "path": installation.folder,
-    }
-
-
-def _level(ctx: click.Context, parameter: click.Parameter, text: str | None) -> Version | None:
+def _major_minor(ctx: click.Context, parameter: click.Parameter, text: str | None) -> Version | None:
     if text is not None and not re.fullmatch(r"[0-9]{1,2}\.[0-9]{1,2}(\.[0-9]+)?", text):
         raise click.BadParameter(f"{text!r} is not of the form MAJOR.MINOR.")
     return numbers(text)[:2] if text else None
@@ -81,6 +88,30 @@ arch_option = click.option(
 def hardware_options(command: Command) -> Command:
     """For `auto`, where the machine that will run nsys is not this one."""
     capability = "For `auto`: the oldest GPU's compute capability, such as 7.0."
-    command = click.option("--compute-capability", metavar="X.Y", callback=_level, help=capability)(command)
+    command = click.option("--compute-capability", metavar="X.Y", callback=_major_minor, help=capability)(command)
     cuda = "For `auto`: the driver's CUDA level, such as 12.8."
-    return click.option("--cuda", metavar="X.Y", callback=_level, help=cuda)(command)
+    return click.option("--cuda", metavar="X.Y", callback=_major_minor, help=cuda)(command)
+
+
+def installed_versions(*more: str) -> Completer:
+    """Return a completer of the installed versions, and of these further words."""
+
+    def complete(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        settings, stores, _ = start()
+        specs = [str(installation.spec) for tool in TOOLS for installation in stores.installed(tool, settings.host)]
+        return [word for word in (*specs, *more) if word.startswith(typed)]
+
+    return complete
+
+
+def known_releases(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """Complete the releases in the catalogue."""
+    from nsysup.catalog import storage
+
+    settings = start().settings
+    catalog = storage.load(settings)
+    words = []
+    for tool in TOOLS:
+        words += [str(Spec(tool, release.version[:3])) for release in catalog.releases_of(tool, settings.host)]
+        words += [str(Spec(tool, keyword=keyword)) for keyword in (LATEST, AUTO)]
+    return [word for word in words if word.startswith(typed)]

@@ -1,23 +1,19 @@
 """nsysup doctor"""
 
 import sys
-from collections import Counter
 from pathlib import Path
 
 import click
 
-from nsysup.cli import findings, output
+from nsysup.cli import output
 from nsysup.cli.context import Session, json_option, start
-from nsysup.doctor.check_report import Examined
 from nsysup.doctor.diagnose import Diagnosis, diagnose, recheck
 from nsysup.doctor.facts import Facts
-from nsysup.doctor.finding import ERROR, MACHINE, WARNING, Finding, worst_first
+from nsysup.doctor.finding import Finding, SeenIn, Severity, worst_first
 from nsysup.doctor.overview import overview
 from nsysup.errors import NsysupError, UsageError
-from nsysup.reports.header import SQLITE
-from nsysup.versions import dotted
-
-_WARNINGS_SHOWN = 12
+from nsysup.render.diagnosis import as_json as diagnosis_json
+from nsysup.render.diagnosis import as_text as diagnosis_text
 
 
 @click.command()
@@ -46,69 +42,44 @@ def doctor(
     diagnosis = diagnose(facts, paths, sys.stdin.buffer if "-" in files else None)
     machine = {} if log_only else overview(facts)
     if probe:
-        diagnosis, machine["probe"] = _with_probe(diagnosis, facts)
+        diagnosis = _with_probe(diagnosis, machine, facts)
     if not as_json:
-        _show(machine, diagnosis)
+        output.result(diagnosis_text(machine, diagnosis))
     if fix and _repair(diagnosis.findings, facts, session, yes):
-        session, before = start(), facts.winner
+        nsys_before = facts.nsys.winner
+        session = start()
         facts = Facts(session.settings, session.stores)
-        diagnosis, machine = recheck(diagnosis, facts, has_switched=facts.winner != before), overview(facts)
+        diagnosis = recheck(diagnosis, facts, has_switched=facts.nsys.winner != nsys_before)
+        machine = overview(facts)
         if probe:
-            diagnosis, machine["probe"] = _with_probe(diagnosis, facts)
+            diagnosis = _with_probe(diagnosis, machine, facts)
         if not as_json:
             output.result("\nAfter the repairs:\n")
-            _show(machine, diagnosis._replace(reports=[]))
+            output.result(diagnosis_text(machine, diagnosis._replace(reports=[])))
     if as_json:
-        output.as_json(
-            {
-                "machine": machine,
-                "reports": [report.as_json() for report in diagnosis.reports],
-                "findings": [finding.as_json() for finding in diagnosis.findings],
-            }
-        )
-    failing = (ERROR, WARNING) if strict else (ERROR,)
+        output.as_json(diagnosis_json(machine, diagnosis))
+    failing = (Severity.ERROR, Severity.WARNING) if strict else (Severity.ERROR,)
     return int(any(finding.severity in failing for finding in diagnosis.findings))
 
 
-def _with_probe(diagnosis: Diagnosis, facts: Facts) -> tuple[Diagnosis, str]:
-    from nsysup.operations.probe import probe
+def _with_probe(diagnosis: Diagnosis, machine: dict[str, str], facts: Facts) -> Diagnosis:
+    """Add a short capture's findings to the diagnosis, and its outcome to the lines about the machine."""
+    from nsysup.profile.probe import probe
 
     output.note("Making a short capture")
-    outcome, found = probe(facts, {finding.id for finding in diagnosis.findings})
-    found = [finding._replace(source=MACHINE) for finding in found]
-    return diagnosis._replace(findings=worst_first([*diagnosis.findings, *found])), outcome
+    probed = probe(facts, {finding.id for finding in diagnosis.findings})
+    machine["probe"] = probed.outcome
+    added = [finding._replace(source=SeenIn.MACHINE) for finding in probed.findings]
+    return diagnosis._replace(findings=worst_first([*diagnosis.findings, *added]))
 
 
-def _show(machine: dict[str, str], diagnosis: Diagnosis) -> None:
-    counts = Counter(finding.severity for finding in diagnosis.findings)
-    tally = [f"{counts[each]} {each}{'s' * (counts[each] > 1)}" for each in (ERROR, WARNING) if counts[each]]
-    blocks = [output.table(list(machine.items())), *map(_report_block, diagnosis.reports)]
-    blocks += [findings.render(diagnosis.findings), f"Found {' and '.join(tally)}." if tally else "No problems found."]
-    output.result("\n\n".join(filter(None, blocks)))
+def _repair(to_repair: list[Finding], facts: Facts, session: Session, yes: bool) -> bool:
+    """Return whether anything was changed."""
+    from nsysup.doctor import repair
 
-
-def _report_block(report: Examined) -> str:
-    header = report.header
-    rows = [("report", header.name), ("written by", report.writer), ("whole", "yes" if header.is_whole else "no")]
-    if header.kind != SQLITE:
-        gui = f" (a GUI elsewhere must be {dotted(header.version[:3])} or newer)" if header.version else ""
-        rows.append(("opens with", (", ".join(report.opens_with) or "no nsys on this machine") + gui))
-    if report.kernel_count is not None:
-        rows.append(("kernels", f"{report.kernel_count:,}"))
-        warnings = report.warnings
-        if warnings is None:
-            warnings = ["unknown: the nsys that exported it leaves them out; install a newer one to see them"]
-        rows += [("nsys warned", warning[:200]) for warning in warnings[:_WARNINGS_SHOWN]]
-    return output.table(rows)
-
-
-def _repair(found: list[Finding], facts: Facts, session: Session, yes: bool) -> bool:
-    """Says whether anything was changed."""
-    from nsysup.operations import repair
-
-    steps = repair.plan(found, facts, session.events)
+    steps = repair.plan(to_repair, facts, session.events)
     if not steps:
-        output.note("There is nothing that --fix may repair." if found else "There is nothing to repair.")
+        output.note("There is nothing that --fix may repair." if to_repair else "There is nothing to repair.")
         return False
     output.note("\nPlan:\n" + "\n".join(f"  {number}. {step.description}" for number, step in enumerate(steps, 1)))
     if not yes and not sys.stdin.isatty():

@@ -6,17 +6,17 @@ import click
 
 from nsysup.activation import syntax
 from nsysup.activation.environment import Changes, changes_for, drop_earlier_choices
+from nsysup.activation.toolset import toolset_for, with_selected
 from nsysup.cli import output
-from nsysup.cli.context import arch_option, json_option, start
+from nsysup.cli.context import arch_option, installed_versions, json_option, start
 from nsysup.errors import NsysupError
-from nsysup.operations.choose import choose, with_selected
-from nsysup.platforms import NSYS, Arch
 from nsysup.settings import Settings
-from nsysup.versions import parse_spec
+from nsysup.system.arch import Arch
+from nsysup.tools.spec import SYSTEM, parse_spec
 
 
 @click.command()
-@click.argument("specs", nargs=-1, metavar="[SPEC]...")
+@click.argument("specs", nargs=-1, metavar="[SPEC]...", shell_complete=installed_versions(SYSTEM))
 @click.option("--format", "form", type=click.Choice([*syntax.RENDERERS, "github"]), default="sh", show_default=True)
 @click.option("--expose-cupti", is_flag=True, help="Also put CUPTI on LD_LIBRARY_PATH.")
 @arch_option
@@ -29,12 +29,13 @@ def env(specs: tuple[str, ...], form: str, expose_cupti: bool, arch: Arch | None
     """
     settings, stores, _ = start()
     arch = arch or settings.host
-    choices = with_selected(choose([*map(parse_spec, specs)], arch, settings, stores), arch, settings, stores)
-    if not choices:
+    named = toolset_for([parse_spec(text) for text in specs], arch, settings, stores)
+    toolset = with_selected(named, arch, settings, stores)
+    if not toolset:
         raise NsysupError("no version was given, and none is selected", "Name one, as in `nsysup env 2025.5.1`.")
-    changes = changes_for(choices, expose_cupti=expose_cupti)
-    if NSYS in choices and form in syntax.SHELL_SYNTAX.values():
-        drop_earlier_choices(changes, settings.environ, stores)
+    changes = changes_for(toolset, expose_libraries=expose_cupti)
+    if form in syntax.SHELL_SYNTAX.values():
+        drop_earlier_choices(changes, toolset, settings.environ, stores)
     if as_json:
         output.as_json({"set": changes.set, "prepend": changes.prepend, "unset": changes.unset})
     elif form == "github":

@@ -8,11 +8,11 @@ from typing import NoReturn
 import click
 
 from nsysup.activation.environment import changes_for, drop_earlier_choices
-from nsysup.cli.context import arch_option, start
+from nsysup.activation.toolset import toolset_for, with_selected
+from nsysup.cli.context import arch_option, installed_versions, start
 from nsysup.errors import NsysupError
-from nsysup.operations.choose import choose, with_selected
-from nsysup.platforms import Arch
-from nsysup.versions import parse_spec
+from nsysup.system.arch import Arch
+from nsysup.tools.spec import SYSTEM, parse_spec
 
 
 class CommandAfterDashes(click.Command):
@@ -29,24 +29,23 @@ class CommandAfterDashes(click.Command):
 
 
 @click.command("exec", cls=CommandAfterDashes)
-@click.argument("specs", nargs=-1, metavar="[SPEC]... -- CMD...")
+@click.argument("specs", nargs=-1, metavar="[SPEC]... -- CMD...", shell_complete=installed_versions(SYSTEM))
 @click.option("--expose-cupti", is_flag=True, help="Also put CUPTI on LD_LIBRARY_PATH.")
 @arch_option
 def execute(specs: tuple[str, ...], command: list[str], expose_cupti: bool, arch: Arch | None) -> None:
     """Run one command with the given versions."""
     settings, stores, _ = start()
     arch = arch or settings.host
-    choices = with_selected(choose([*map(parse_spec, specs)], arch, settings, stores), arch, settings, stores)
-    changes = changes_for(choices, expose_cupti=expose_cupti)
-    drop_earlier_choices(changes, settings.environ, stores)
+    named = toolset_for([parse_spec(text) for text in specs], arch, settings, stores)
+    toolset = with_selected(named, arch, settings, stores)
+    changes = changes_for(toolset, expose_libraries=expose_cupti)
+    drop_earlier_choices(changes, toolset, settings.environ, stores)
     _become(command, changes.applied_to(settings.environ))
 
 
 def _become(command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
-    for number in (
-        signal.SIGPIPE,
-        signal.SIGXFSZ,
-    ):  # Python ignores these, and the command would inherit that.
+    # Python ignores these, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvpe(command[0], list(command), environ)

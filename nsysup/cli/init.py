@@ -5,13 +5,13 @@ import sys
 
 import click
 
-from nsysup.activation import advice, shell_init
+from nsysup.activation import shell_init, shims
 from nsysup.activation.environment import Changes, drop_earlier_choices
 from nsysup.activation.syntax import SHELL_SYNTAX
 from nsysup.cli import output
 from nsysup.cli.context import start
 from nsysup.errors import UsageError
-from nsysup.platforms import NSYS
+from nsysup.tools import DEFAULT_TOOL, PROGRAM_TOOLS, TOOLS
 
 
 @click.command()
@@ -36,11 +36,12 @@ def init(shell: str | None, write: bool) -> None:
         output.note(f"Open a new shell, or run: {shell_init.loading_line(shell, _launcher())}")
         return
     path = Changes()
-    folder = advice.shims_folder(stores)
+    folder = shims.folder_with(DEFAULT_TOOL.name, stores)
     # A subshell keeps the order that its parent had, so that a loaded module or `env` still wins there.
-    if str(folder) not in settings.path or not settings.environ.get(NSYS.variable):
+    has_own_choice = any(settings.environ.get(tool.variable) for tool in PROGRAM_TOOLS)
+    if str(folder) not in settings.path or not has_own_choice:
         path.put_first("PATH", folder)
-        drop_earlier_choices(path, settings.environ, stores)
+        drop_earlier_choices(path, TOOLS, settings.environ, stores)
     output.result(shell_init.script(shell, _launcher(), path).rstrip("\n"))
 
 

@@ -6,11 +6,13 @@ import click
 
 from nsysup.activation import advice
 from nsysup.cli import output
-from nsysup.cli.context import arch_option, describe, json_option, start
+from nsysup.cli.context import arch_option, json_option, start
 from nsysup.errors import UsageError
-from nsysup.operations import link as operation
-from nsysup.platforms import Arch
-from nsysup.versions import parse_spec
+from nsysup.install.link import LinkRequest
+from nsysup.install.link import link as link_original
+from nsysup.render.versions import installation_json
+from nsysup.system.arch import Arch
+from nsysup.tools.spec import parse_spec
 
 
 @click.command()
@@ -25,12 +27,12 @@ def link(path: Path, name: str | None, force: bool, arch: Arch | None, as_json: 
     spec = parse_spec(name) if name else None
     if spec and spec.keyword:
         raise UsageError(f"--as takes a numeric version, not `{spec.keyword}`", "Write one like 12.4.127.")
-    installation, changed = operation.link(path.absolute(), spec, arch, settings, stores, force=force)
-    if changed:
+    installation, is_new = link_original(LinkRequest(path.absolute(), spec, arch, force), settings, stores)
+    if is_new:
         output.note(f"Linked {installation} ({installation.arch}) to {installation.binary.resolve()}")
     else:
         output.note(f"{installation} is already installed at {installation.path}")
     for obstacle in advice.obstacles(settings, stores, installation):
         output.warn(*obstacle)
     if as_json:
-        output.as_json([describe(installation)])
+        output.as_json([installation_json(installation)])

@@ -6,11 +6,12 @@ import click
 
 from nsysup.activation.selection import installation_of, selected
 from nsysup.cli import output
-from nsysup.cli.context import Session, arch_option, describe, json_option, start
+from nsysup.cli.context import Session, arch_option, json_option, start
 from nsysup.errors import NsysupError
-from nsysup.platforms import ARCHES, TOOLS, Arch
+from nsysup.render.versions import installation_json, installed_table
 from nsysup.store.installation import Installation
-from nsysup.versions import dotted
+from nsysup.system.arch import ARCHES, Arch
+from nsysup.tools import TOOLS
 
 
 @click.command("list")
@@ -33,59 +34,38 @@ versions = click.Command(
 
 def _list_installed(session: Session, arches: Sequence[Arch], as_json: bool) -> None:
     settings, stores, _ = session
-    found = [each for tool in TOOLS for arch in arches for each in stores.installed(tool, arch)]
-    reasons: dict[Installation | None, str] = {}
+    installations = [installation for tool in TOOLS for arch in arches for installation in stores.installed(tool, arch)]
+    active: dict[Installation, str] = {}
     for tool in TOOLS:
         try:
             selection = selected(settings, stores, tool)
-            reasons[installation_of(selection, stores, settings.host)] = selection.reason
+            if installation := installation_of(selection, stores, settings.host):
+                active[installation] = selection.reason
         except NsysupError as error:
             output.warn(error.message, error.hint)
     if as_json:
-        output.as_json([describe(each) | {"active": each in reasons} for each in found])
-    elif found:
-        rows = [
-            [
-                "*" if each in reasons else " ",
-                each.tool.name,
-                dotted(each.version),
-                each.arch.name,
-                each.folder,
-            ]
-            for each in found
-        ]
-        notes = [f"({reasons[each]})" if each in reasons else "" for each in found]
-        output.result(output.table([[*row, note] for row, note in zip(rows, notes, strict=True)]))
+        output.as_json(
+            [installation_json(installation) | {"active": installation in active} for installation in installations]
+        )
+    elif installations:
+        output.result(installed_table(installations, active))
     else:
         output.note("Nothing is installed. Try `nsysup install auto`, or `nsysup list --available`.")
 
 
 def _list_available(session: Session, arch: Arch, as_json: bool) -> None:
-    from nsysup.catalog import storage
-    from nsysup.catalog.releases import candidates
-    from nsysup.urls import redacted
+    from nsysup.install.available import available_from
+    from nsysup.render import available
+    from nsysup.sources import Sources
+    from nsysup.sources.source import SourceContext
+    from nsysup.tools.suitability import Hardware
 
-    catalog = storage.load(session.settings)
-    entries, rows = [], [["TOOL", "VERSION", "ARCH", "CUDA", "SHA-256", ""]]
-    for tool in TOOLS:
-        installed = {each.version: each.folder for each in session.stores.installed(tool, arch)}
-        for release in catalog.of(tool, arch):
-            place = candidates(release, session.settings.mirror)[0]
-            source, version = place.source, dotted(release.version)
-            cuda = dotted(release.cuda) if release.cuda else None
-            path = installed.get(release.version)
-            entries.append(
-                {"tool": tool.name, "version": version, "arch": arch.name, "path": path}
-                | {"url": redacted(place.url), "sha256": source.sha256, "sha256_by": source.sha256_by}
-                | {"cuda": cuda, "cuda_estimated": release.cuda_estimated}
-            )
-            level = f"{'~' if release.cuda_estimated else ''}{cuda}" if cuda else "?"
-            marks = [*(["installed"] if path else []), *(["on the mirror"] if release.key in catalog.listed else [])]
-            rows.append([tool.name, version, arch.name, level, source.sha256_by or "-", ", ".join(marks)])
+    context = SourceContext(session.settings, session.events, Hardware())
+    releases = available_from(Sources(context).named(None), arch, session.stores)
     if as_json:
-        output.as_json(entries)
-    else:
-        output.result(output.table(rows))
-        output.note("~ marks a CUDA level that is estimated from earlier releases.")
-        if session.settings.mirror and not catalog.listed:
-            output.note("To mark what the mirror holds, run `nsysup refresh`.")
+        output.as_json([available.as_json(release) for release in releases])
+        return
+    output.result(available.as_table(releases))
+    output.note("~ marks a CUDA level that is estimated from earlier releases.")
+    if session.settings.mirror and not context.catalog.listed:
+        output.note("To mark what the mirror holds, run `nsysup refresh`.")

@@ -7,8 +7,10 @@ import click
 
 from nsysup.activation import modulefiles as operation
 from nsysup.cli import output
-from nsysup.cli.context import arch_option, describe, json_option, start
-from nsysup.platforms import NSYS, Arch
+from nsysup.cli.context import arch_option, json_option, start
+from nsysup.render.versions import installation_json
+from nsysup.system.arch import Arch
+from nsysup.tools import PROGRAM_TOOLS
 
 
 @click.command()
@@ -27,16 +29,22 @@ def modulefiles(folder: Path, arch: Arch | None, as_json: bool) -> None:
     for path in written.removed:
         output.note(f"Removed {path}")
     if as_json:
-        rows = written.files.items()
         output.as_json(
-            [describe(each) | {"modulefile": path, "default": each in written.defaults} for path, each in rows]
+            [
+                installation_json(installation) | {"modulefile": path, "default": installation in written.defaults}
+                for path, installation in written.files.items()
+            ]
         )
     else:
-        for path, each in written.files.items():
-            output.result(f"{path}{' (default)' if each in written.defaults else ''}")
+        for path, installation in written.files.items():
+            output.result(f"{path}{' (default)' if installation in written.defaults else ''}")
     if not written.files:
         output.warn("nothing is installed for this architecture, so no modulefile was written")
         return
-    if NSYS not in (each.tool for each in written.defaults):
-        output.warn("the site default is not among these, so `module load nsys` takes the newest", "See `use --site`.")
+    with_modules = {installation.tool for installation in written.files.values()}
+    with_default = {installation.tool for installation in written.defaults}
+    for tool in PROGRAM_TOOLS:
+        if tool in with_modules - with_default:
+            message = f"the site default is not among these, so `module load {tool}` takes the newest"
+            output.warn(message, "See `use --site`.")
     output.note(f"Enable them with: module use {shlex.quote(str(folder.absolute()))}")

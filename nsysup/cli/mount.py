@@ -2,22 +2,37 @@
 
 import click
 
-from nsysup.cli import findings, output
-from nsysup.cli.context import Session, arch_option, json_option, start
+from nsysup.cli import output
+from nsysup.cli.context import Command, Session, arch_option, json_option, start
 from nsysup.containers import formats
+from nsysup.containers.mount import MountPlan, MountRequest, plan_mounts
 from nsysup.errors import NsysupError, UsageError
-from nsysup.operations.mount import Planned, Request, plan_mounts
-from nsysup.platforms import CUPTI, NSYS, Arch, Tool
-from nsysup.versions import Spec, parse_spec
+from nsysup.render import findings
+from nsysup.system.arch import Arch
+from nsysup.tools import DEFAULT_TOOL, TOOL_BY_NAME, TOOLS, runner_of
+from nsysup.tools.spec import Spec, parse_spec
+from nsysup.tools.tool import Tool
 
 _FORMAT_FOR_KIND = {"sif": "apptainer", "sqsh": "pyxis"}
+
+
+def _version_options(command: Command) -> Command:
+    """Add --nsys SPEC and the like, one for each tool."""
+    for tool in reversed(TOOLS):
+        if tool is DEFAULT_TOOL:
+            summary = f"The {tool} to mount, if not the selected one. `system` mounts none."
+        elif tool.programs:
+            summary = f"Mount this {tool} too."
+        else:
+            summary = f"Lay this {tool} over the one that {runner_of(tool)} bundles."
+        command = click.option(f"--{tool}", metavar="SPEC", help=summary)(command)
+    return command
 
 
 @click.command()
 @click.argument("image")
 @click.option("--format", "form", type=click.Choice(list(formats.FORMATS)), help="By default, the image's own runtime.")
-@click.option("--nsys", metavar="SPEC", help="The nsys to mount, if not the selected one. `system` mounts none.")
-@click.option("--cupti", metavar="SPEC", help="Lay this CUPTI over the one that nsys bundles.")
+@_version_options
 @click.option("--dest", metavar="PATH", help="nsys's folder in an image that nsysup cannot look into.")
 @click.option("--service", default="app", show_default=True, help="The Compose service or Kubernetes container.")
 @click.option("--counters", is_flag=True, help="Add the capability that GPU counters need.")
@@ -27,14 +42,13 @@ _FORMAT_FOR_KIND = {"sif": "apptainer", "sqsh": "pyxis"}
 def mount(
     image: str,
     form: str | None,
-    nsys: str | None,
-    cupti: str | None,
     dest: str | None,
     service: str,
     counters: bool,
     verify: bool,
     arch: Arch | None,
     as_json: bool,
+    **versions: str | None,
 ) -> None:
     """Print the mounts that put an installed nsys into a container.
 
@@ -45,7 +59,8 @@ def mount(
     docker run --gpus all $mounts IMAGE nsys --version
     """
     session = settings, stores, events = start()
-    request = Request(image, _spec(nsys, NSYS), _spec(cupti, CUPTI), dest, arch, form, must_look=verify)
+    specs = [_spec(text, TOOL_BY_NAME[name]) for name, text in versions.items() if text is not None]
+    request = MountRequest(image, specs, dest, arch, form, must_look=verify)
     planned = plan_mounts(request, settings, stores, events)
     form = form or _FORMAT_FOR_KIND.get(planned.kind or "", "docker")
     rendered = formats.render(form, planned.mounts, formats.Options(counters, service))
@@ -55,25 +70,23 @@ def mount(
     if verify:
         _verify(planned, session)
     if as_json:
-        output.as_json({"mounts": [each._asdict() for each in planned.mounts], "args": rendered.args})
+        output.as_json({"mounts": [mount._asdict() for mount in planned.mounts], "args": rendered.args})
     elif rendered.text:
         output.result(rendered.text)
 
 
-def _spec(text: str | None, tool: Tool) -> Spec | None:
-    if text is None:
-        return None
+def _spec(text: str, tool: Tool) -> Spec:
     spec = parse_spec(text)
     if "@" in text and spec.tool is not tool:
         raise UsageError(f"--{tool} takes a version of {tool}, not {text}", f"Use --{spec.tool} for that.")
     return spec._replace(tool=tool)
 
 
-def _verify(planned: Planned, session: Session) -> None:
+def _verify(planned: MountPlan, session: Session) -> None:
+    from nsysup.containers.verify import verify
     from nsysup.doctor.facts import Facts
-    from nsysup.operations.verify_mount import verify
 
-    if found := verify(planned, Facts(session.settings, session.stores, about_this_machine=False)):
-        output.note(findings.render(found))
+    if faults := verify(planned, Facts(session.settings, session.stores, about_this_machine=False)):
+        output.note(findings.render(faults))
         raise NsysupError(f"nsys does not work in {planned.image}", "See the fix above.")
-    output.note(f"Verified: {planned.nsys or 'its own nsys'} runs and makes a report in {planned.image}")
+    output.note(f"Verified: {next(iter(planned.programs), 'its own nsys')} runs and makes a report in {planned.image}")

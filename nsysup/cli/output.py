@@ -2,25 +2,28 @@
 
 import os
 import sys
-from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 import click
 
 from nsysup.errors import NsysupError
-from nsysup.events import Events
+from nsysup.render.text import styled
+from nsysup.system.events import Events
 
 _PLAIN_PROGRESS_FROM = 50 << 20
 
 
-def styled(text: str, **style: Any) -> str:
-    """The colour is taken out again where the stream is no terminal."""
-    return text if os.environ.get("NO_COLOR") else click.style(text, **style)
+def _wants_colour(stream: IO[str]) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR")
+
+
+def can_show_unicode() -> bool:
+    return "utf" in sys.stdout.encoding.lower()
 
 
 def result(text: str) -> None:
     """Print data. Paths need not be UTF-8, and must come out as they went in."""
-    if "\x1b" in text and not sys.stdout.isatty():
+    if "\x1b" in text and not _wants_colour(sys.stdout):
         text = click.unstyle(text)
     sys.stdout.flush()
     is_utf8 = sys.stdout.encoding.lower() in ("utf-8", "utf8")
@@ -34,18 +37,8 @@ def as_json(value: object) -> None:
     result(json.dumps(value, indent=2, default=str))
 
 
-def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
-    """Aligned columns; those in `right` are aligned to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-
-    def cell(index: int, text: str) -> str:
-        return text.rjust(widths[index]) if index in right else text.ljust(widths[index])
-
-    return "\n".join("  ".join(cell(*pair) for pair in enumerate(row)).rstrip() for row in rows)
-
-
 def note(message: str) -> None:
-    click.echo(message, err=True)
+    click.echo(message, err=True, color=_wants_colour(sys.stderr))
 
 
 def warn(message: str, hint: str | None = None) -> None:
@@ -58,7 +51,7 @@ def error(failure: NsysupError) -> None:
 
 def _remark(label: str, message: str, hint: str | None) -> None:
     note(f"{label} {message}")
-    for line in hint.splitlines() if hint else ():
+    for line in (hint or "").splitlines():
         note(f"{styled('hint:', fg='cyan')} {line}")
 
 
@@ -85,9 +78,11 @@ class Console(Events):
             if bar is None:
                 bar = self._bar = tqdm(total=total, unit="B", unit_scale=True, leave=False)
             bar.update(done - bar.n)
-        elif total and total >= _PLAIN_PROGRESS_FROM and self._quarters_shown < 4 * done // total < 4:
-            self._quarters_shown = 4 * done // total
-            note(f"  {25 * self._quarters_shown}%")
+        elif total and total >= _PLAIN_PROGRESS_FROM and done < total:
+            quarters = 4 * done // total
+            if quarters > self._quarters_shown:
+                self._quarters_shown = quarters
+                note(f"  {25 * quarters}%")
 
     def progress_ended(self) -> None:
         bar, self._bar, self._quarters_shown = self._bar, None, 0

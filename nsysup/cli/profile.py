@@ -2,10 +2,11 @@
 
 import click
 
-from nsysup.cli import findings, output
+from nsysup.cli import output
 from nsysup.cli.context import start
-from nsysup.operations.profile import checks, run
-from nsysup.operations.profile.job import Job, split_command
+from nsysup.profile import checks, run
+from nsysup.profile.job import Job, split_command
+from nsysup.render import findings
 
 _OUR_FLAGS = ("--sudo", "--no-checks", "--strict", "--help", "-h")
 
@@ -26,6 +27,8 @@ class _ProfileCommand(click.Command):
             (ours if word.partition("=")[0] in (*_OUR_FLAGS, "--target") else theirs).extend(words)
         left = super().parse_args(ctx, ours)
         command = rest[1:] if rest[:1] == ["--"] else rest
+        if ctx.resilient_parsing:  # Only completing a word.
+            return left
         if not (command and command[0].strip()):
             ctx.fail("Put -- and then the command to profile, as in: nsysup profile -- python train.py")
         ctx.params["job"] = Job(theirs, split_command(command))
@@ -44,13 +47,13 @@ def profile(job: Job, target: str | None, sudo: bool, no_checks: bool, strict: b
     """
     settings, stores, events = start()
     try:
-        captured, facts = run.capture(run.Request(job, target, sudo, not no_checks), settings, stores, events)
+        captured = run.capture(run.ProfileRequest(job, target, sudo, not no_checks), settings, stores, events)
     except run.BoundToFail as error:
         output.note(findings.render(error.findings))
         raise
     for path in captured.reports:
         output.note(f"Report: {path}")
-    found, is_good = checks.after(job, captured, facts)
-    if found:
-        output.note(findings.render(found))
-    return captured.status or int(strict and not is_good)
+    verdict = checks.after(job, captured)
+    if verdict.findings:
+        output.note(findings.render(verdict.findings))
+    return captured.status or int(strict and not verdict.is_good)

@@ -2,11 +2,11 @@
 
 import click
 
+from nsysup.catalog import refresh as operation
 from nsysup.catalog import storage
 from nsysup.cli import output
 from nsysup.cli.context import json_option, start
 from nsysup.errors import NsysupError
-from nsysup.operations import refresh as operation
 from nsysup.versions import dotted
 
 
@@ -27,7 +27,10 @@ def refresh(as_json: bool) -> None:
         output.warn(f"an index gives another SHA-256 for {file}; the known one stays")
     output.note(f"Read {', '.join(result.read)}. New releases: {len(result.new)}")
     if as_json:
-        new = [{"tool": each.tool.name, "version": dotted(each.version), "arch": each.arch.name} for each in result.new]
+        new = [
+            {"tool": release.tool.name, "version": dotted(release.version), "arch": release.arch.name}
+            for release in result.new
+        ]
         output.as_json({"new": new, "read": result.read, "failed": {k: e.message for k, e in result.failed.items()}})
     else:
         for release in result.new:

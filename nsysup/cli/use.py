@@ -7,25 +7,28 @@ from typing import Any
 import click
 
 from nsysup.activation import advice, pins
-from nsysup.activation.selection import GLOBAL, LOCAL, NOTHING, SHELL, SITE, Selection, selected
+from nsysup.activation import use as operation
+from nsysup.activation.selection import Scope, Selection, selected
 from nsysup.activation.shell_init import CODE_VARIABLE, users_shell
 from nsysup.activation.syntax import SHELL_SYNTAX, render
-from nsysup.catalog.suitability import Hardware
+from nsysup.activation.toolset import Toolset, toolset_for
+from nsysup.catalog.hardware import warn_if_unsuitable
 from nsysup.cli import output
-from nsysup.cli.context import Session, arch_option, hardware_options, json_option, start
+from nsysup.cli.context import Session, arch_option, hardware_options, installed_versions, json_option, start
 from nsysup.errors import UsageError
-from nsysup.operations import hardware
-from nsysup.operations import use as operation
-from nsysup.operations.choose import choose
-from nsysup.platforms import TOOL_BY_NAME, TOOLS, Arch, Tool
 from nsysup.settings import Settings
-from nsysup.versions import Spec, Version, parse_spec
+from nsysup.system.arch import Arch
+from nsysup.tools import DEFAULT_TOOL, TOOL_BY_NAME, TOOLS
+from nsysup.tools.spec import SYSTEM, Spec, parse_spec
+from nsysup.tools.suitability import Hardware
+from nsysup.tools.tool import Tool
+from nsysup.versions import Version
 
 _REACH = {
-    SHELL: "in this shell only",
-    LOCAL: "in this folder and below",
-    GLOBAL: "as your default, in all your shells and jobs",
-    SITE: "as the default for all users",
+    Scope.SHELL: "in this shell only",
+    Scope.LOCAL: "in this folder and below",
+    Scope.GLOBAL: "as your default, in all your shells and jobs",
+    Scope.SITE: "as the default for all users",
 }
 
 
@@ -36,39 +39,46 @@ def _use(
     compute_capability: Version | None,
     arch: Arch | None,
     as_json: bool,
-    **scopes: bool,
+    **scope_flags: bool,
 ) -> None:
     session = settings, stores, events = start()
-    asked = [scope for scope, is_set in scopes.items() if is_set]
-    if len(asked) > 1:
-        raise UsageError(f"--{asked[0]} and --{asked[1]} exclude each other", "Choose one scope.")
+    asked_scope = _only_scope(scope_flags)
     if not (specs or unset):
-        _show(session, asked[0] if asked else None, as_json)
+        _show(session, asked_scope, as_json)
         return
-    scope = operation.scope_for(asked[0] if asked else None, list(specs), settings)
-    choices = {}
+    scope = operation.scope_for(asked_scope, list(specs), settings)
+    given = Hardware(cuda, compute_capability)
+    toolset: Toolset = {}
     wanted: dict[Tool, Spec | None]
     if unset:
-        wanted = dict.fromkeys([TOOL_BY_NAME.get(word) or parse_spec(word).tool for word in specs] or TOOLS)
+        named_tools = [TOOL_BY_NAME.get(word) or parse_spec(word).tool for word in specs]
+        wanted = dict.fromkeys(named_tools or TOOLS)
     else:
-        parsed = [parse_spec(word) for word in specs]
-        choices = choose(parsed, arch or settings.host, settings, stores, Hardware(cuda, compute_capability))
-        operation.prepare(choices, scope, stores, events)
-        wanted = {tool: operation.spec_of(tool, installation) for tool, installation in choices.items()}
-    if scope == SHELL:
+        toolset = toolset_for([parse_spec(word) for word in specs], arch or settings.host, settings, stores, given)
+        operation.prepare(toolset, scope, stores, events)
+        wanted = {tool: operation.spec_of(tool, installation) for tool, installation in toolset.items()}
+    if scope is Scope.SHELL:
         settings = _switch_shell(wanted, session)
     rows = [_record(tool, spec, scope, session) for tool, spec in wanted.items()]
-    for installation in filter(None, choices.values()):
-        hardware.warn_if_unsuitable(installation, Hardware(cuda, compute_capability), settings, events)
-    obstacles = (advice.obstacles(settings, stores, each) for each in filter(None, choices.values()))
-    for obstacle in dict.fromkeys(each for found in obstacles for each in found):
-        output.warn(*obstacle)
+    obstacles = []
+    for installation in filter(None, toolset.values()):
+        warn_if_unsuitable(installation, given, settings, events)
+        obstacles += advice.obstacles(settings, stores, installation)
+    for obstacle in dict.fromkeys(obstacles):
+        output.warn(obstacle.message, obstacle.hint)
     if as_json:
         output.as_json(rows)
 
 
+def _only_scope(flags: dict[str, bool]) -> Scope | None:
+    scopes = [Scope(name) for name, is_set in flags.items() if is_set]
+    if len(scopes) > 1:
+        raise UsageError(f"--{scopes[0]} and --{scopes[1]} exclude each other", "Choose one scope.")
+    return scopes[0] if scopes else None
+
+
 def _switch_shell(wanted: dict[Tool, Spec | None], session: Session) -> Settings:
-    """Hand the hook its code, and give the settings that the shell will then have."""
+    """Hand the hook its code, and return the settings that the shell will then have."""
     settings = session.settings
     changes = operation.shell_changes(wanted, settings, session.stores)
     code = render(changes, SHELL_SYNTAX[users_shell(settings) or "bash"])
@@ -76,74 +86,71 @@ def _switch_shell(wanted: dict[Tool, Spec | None], session: Session) -> Settings
     return settings._replace(environ=changes.applied_to(settings.environ))
 
 
-def _record(tool: Tool, spec: Spec | None, scope: str, session: Session) -> dict[str, object]:
+def _record(tool: Tool, spec: Spec | None, scope: Scope, session: Session) -> dict[str, object]:
+    """Write or remove the choice's file, if its scope has one, and say so."""
     settings, stores, _ = session
-    file = None if scope == SHELL else operation.file_for(scope, tool, settings, stores)
+    file = None if scope is Scope.SHELL else operation.file_for(scope, tool, settings, stores)
     where = f" ({file})" if file else ""
+    had_choice = os.path.lexists(file) if file else tool.variable in settings.environ
     if spec:
         if file:
             operation.record(spec, scope, settings, stores)
         output.note(f"Using {tool} {spec.version_text} {_REACH[scope]}{where}")
-    elif os.path.lexists(file) if file else tool.variable in settings.environ:
+    elif had_choice:
         if file:
             file.unlink()
         output.note(f"Removed the {scope} choice of {tool}{where}")
-    return {
-        "tool": tool.name,
-        "version": spec and spec.version_text,
-        "scope": scope,
-        "origin": file or tool.variable,
-    }
+    return _as_json(tool, spec, scope, str(file or tool.variable))
 
 
-def _show(session: Session, scope: str | None, as_json: bool) -> None:
+def _as_json(tool: Tool, spec: Spec | None, scope: Scope, origin: str) -> dict[str, object]:
+    return {"tool": tool.name, "version": spec and spec.version_text, "scope": scope, "origin": origin}
+
+
+def _show(session: Session, scope: Scope | None, as_json: bool) -> None:
     """With no SPEC, say what is selected: in effect, or in the one scope asked about."""
-    settings, stores, _ = session
-    rows = []
-    for tool in TOOLS:
-        if scope in (None, SHELL):
-            selection = selected(settings, stores, tool)
-            if selection.scope == scope or (scope is None and (selection.scope != NOTHING or tool is TOOLS[0])):
-                rows.append(selection)
-        else:
-            file = (
-                pins.nearest(settings.cwd, tool)
-                if scope == LOCAL
-                else operation.file_for(scope, tool, settings, stores)
-            )
-            if file and os.path.lexists(file):
-                rows.append(Selection(pins.read(file, tool), scope, str(file)))
+    selections = [selection for tool in TOOLS if (selection := _selection_in(scope, tool, session))]
     if as_json:
-        output.as_json(
-            [
-                {
-                    "tool": s.spec.tool.name,
-                    "version": s.spec.version_text,
-                    "scope": s.scope,
-                    "origin": s.origin,
-                }
-                for s in rows
-            ]
-        )
-    elif not rows:
-        output.note(f"Nothing is chosen {_REACH[scope or SHELL]}")
-    for selection in () if as_json else rows:
+        output.as_json([_as_json(spec.tool, spec, its_scope, origin) for spec, its_scope, origin in selections])
+        return
+    if not selections:
+        output.note(f"Nothing is chosen {_REACH[scope or Scope.SHELL]}")
+    for selection in selections:
         output.result(str(selection.spec) if scope else f"{selection.spec} ({selection.reason})")
 
 
-def _command(name: str, summary: str, **scope: Any) -> click.Command:
-    def run(**options: Any) -> None:
-        _use(**options, **scope)
+def _selection_in(scope: Scope | None, tool: Tool, session: Session) -> Selection | None:
+    settings, stores, _ = session
+    if scope is None:
+        selection = selected(settings, stores, tool)
+        return selection if selection.scope is not Scope.NOTHING or tool is DEFAULT_TOOL else None
+    if scope is Scope.SHELL:
+        selection = selected(settings, stores, tool)
+        return selection if selection.scope is scope else None
+    file = (
+        pins.nearest(settings.cwd, tool) if scope is Scope.LOCAL else operation.file_for(scope, tool, settings, stores)
+    )
+    return Selection(pins.read(file, tool), scope, str(file)) if file and os.path.lexists(file) else None
 
-    for decorate in (
-        json_option,
-        arch_option,
-        hardware_options,
-        click.option("--unset", is_flag=True, help="Remove the choice: of both tools, or of the one named."),
-        click.argument("specs", nargs=-1, metavar="[SPEC]..."),
-    ):
-        decorate(run)
-    return click.command(name, help=summary)(run)
+
+def _command(name: str, summary: str, scope: Scope | None = None) -> click.Command:
+    """Make `use`, or with a scope, the command that stands for `use --SCOPE`."""
+
+    @click.command(name, help=summary)
+    @click.argument("specs", nargs=-1, metavar="[SPEC]...", shell_complete=installed_versions(SYSTEM))
+    @click.option("--unset", is_flag=True, help="Remove the choice: of every tool, or of the one named.")
+    @hardware_options
+    @arch_option
+    @json_option
+    def command(**options: Any) -> None:
+        if scope:
+            options[scope.value] = True
+        _use(**options)
+
+    if scope is None:
+        flags = [click.Option([f"--{flag}"], is_flag=True, help=f"Choose {reach}.") for flag, reach in _REACH.items()]
+        command.params = [*flags, *command.params]
+    return command
 
 
 use = _command(
@@ -153,9 +160,6 @@ use = _command(
     With `nsysup init` loaded, this changes the current shell; without, your default. With no
     SPEC, it shows what is selected.""",
 )
-use.params[1:1] = [
-    click.Option([f"--{scope}"], is_flag=True, help=f"Choose {reach}.") for scope, reach in _REACH.items()
-]
-use_global, use_local, use_shell = (
-    _command(scope, f"The same as `use --{scope}`.", **{scope: True}) for scope in (GLOBAL, LOCAL, SHELL)
-)
+use_global = _command("global", "The same as `use --global`.", Scope.GLOBAL)
+use_local = _command("local", "The same as `use --local`.", Scope.LOCAL)
+use_shell = _command("shell", "The same as `use --shell`.", Scope.SHELL)

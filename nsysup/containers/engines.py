@@ -9,11 +9,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from nsysup import process
 from nsysup.containers.image import DEFAULT_PATH, SMALL_FILE, Entry, FolderImage, Image, ListedImage
 from nsysup.errors import NsysupError
-from nsysup.platforms import ARCH_BY_NAME
 from nsysup.settings import Settings
+from nsysup.system import process
+from nsysup.system.arch import ARCH_BY_NAME
+from nsysup.tools import PROGRAM_TOOLS
 
 ENGINES = ("docker", "podman")
 _QUICK, _SLOW = 60, 3600
@@ -48,7 +49,7 @@ def open_image(engine: str, name: str, details: Any, settings: Settings) -> Iter
     with ExitStack() as stack:
         image = _mounted(name, settings, stack) if engine == "podman" else None
         image = image or _exported(engine, name, settings)
-        variables = dict(each.partition("=")[::2] for each in (details.get("Config") or {}).get("Env") or ())
+        variables = dict(setting.partition("=")[::2] for setting in (details.get("Config") or {}).get("Env") or ())
         image.declared_path, image.declared_arch = variables.get("PATH") or DEFAULT_PATH, arch
         yield image
 
@@ -68,15 +69,14 @@ def _exported(engine: str, name: str, settings: Settings) -> Image:
     container = created.stdout.split()[-1]
     try:
         with process.output_of([engine, "export", container], settings.environ, timeout=_SLOW) as output:
-            entries, heads = _index(output)
+            return _listed_from_tar(output, name, engine)
     except tarfile.TarError as error:
         raise NsysupError(f"`{engine} export` failed for {name}: {error}", "Or give --dest.") from error
     finally:
         process.run([engine, "rm", "--volumes", container], settings.environ, timeout=_QUICK)
-    return ListedImage(name, engine, entries, lambda path: heads.get(path, b""))
 
 
-def _index(stream: IO[bytes]) -> tuple[dict[str, Entry], dict[str, bytes]]:
+def _listed_from_tar(stream: IO[bytes], name: str, engine: str) -> Image:
     entries, heads = {}, {}
     with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
         while member := archive.next():
@@ -84,6 +84,7 @@ def _index(stream: IO[bytes]) -> tuple[dict[str, Entry], dict[str, bytes]]:
             path = posixpath.normpath(f"/{member.name.lstrip('/')}")
             is_program = (member.isreg() or member.islnk()) and bool(member.mode & 0o111)
             entries[path] = Entry(member.isdir(), is_program, member.linkname if member.issym() else None)
-            if member.isreg() and "nsys" in posixpath.basename(path) and (content := archive.extractfile(member)):
+            may_be_wrapper = any(tool.name in posixpath.basename(path) for tool in PROGRAM_TOOLS)
+            if member.isreg() and may_be_wrapper and (content := archive.extractfile(member)):
                 heads[path] = content.read(SMALL_FILE)
-    return entries, heads
+    return ListedImage(name, engine, entries, lambda path: heads.get(path, b""))

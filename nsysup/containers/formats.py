@@ -1,6 +1,6 @@
 """Mounts in each runtime's own syntax. A path that a format cannot carry is refused, never mangled."""
 
-import json
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -38,7 +38,7 @@ def _mount_flags(read_only: str, capability: str) -> Callable[[Sequence[Mount], 
         return '"' + text.replace('"', '""') + '"' if re.search('[,"]', text) else text
 
     def render(mounts: Sequence[Mount], options: Options) -> Rendered:
-        values = (f"type=bind,{field(f'src={each.source}')},{field(f'dst={each.target}')}" for each in mounts)
+        values = (f"type=bind,{field(f'src={mount.source}')},{field(f'dst={mount.target}')}" for mount in mounts)
         args = [word for value in values for word in ("--mount", f"{value},{read_only}")]
         return _words([*args, capability] if options.counters else args)
 
@@ -47,38 +47,53 @@ def _mount_flags(read_only: str, capability: str) -> Callable[[Sequence[Mount], 
 
 def _enroot(mounts: Sequence[Mount], options: Options) -> Rendered:
     # Any option drops enroot's defaults, so they are spelled out.
-    values = (f"{each.source}:{each.target}:none:x-create=auto,rbind,ro" for each in mounts)
+    values = (f"{mount.source}:{mount.target}:none:x-create=auto,rbind,ro" for mount in mounts)
     return _words([word for value in values for word in ("--mount", value)])
 
 
 def _pyxis(mounts: Sequence[Mount], options: Options) -> Rendered:
-    return _words([",".join(f"{each.source}:{each.target}:ro" for each in mounts)] if mounts else [])
+    return _words([",".join(f"{mount.source}:{mount.target}:ro" for mount in mounts)] if mounts else [])
 
 
-def _yaml(value: object) -> str:
-    return json.dumps(str(value), ensure_ascii=False)
+def _as_yaml(document: object) -> Rendered:
+    import yaml
+
+    return Rendered([], yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=math.inf).rstrip("\n"))
 
 
 def _compose(mounts: Sequence[Mount], options: Options) -> Rendered:
-    lines = ["services:", f"  {_yaml(options.service)}:", f"    volumes:{'' if mounts else ' []'}"]
-    for mount in mounts:
-        source, target = (_yaml(path).replace("$", "$$") for path in mount)
-        lines += ["      - type: bind", f"        source: {source}", f"        target: {target}"]
-        lines += ["        read_only: true", "        bind: {create_host_path: false}"]
-    return Rendered([], "\n".join([*lines, *(["    cap_add: [SYS_ADMIN]"] if options.counters else [])]))
+    volumes = [
+        {
+            "type": "bind",
+            "source": str(mount.source).replace("$", "$$"),  # Compose would expand a single $.
+            "target": mount.target.replace("$", "$$"),
+            "read_only": True,
+            "bind": {"create_host_path": False},
+        }
+        for mount in mounts
+    ]
+    service: dict[str, object] = {"volumes": volumes}
+    if options.counters:
+        service["cap_add"] = ["SYS_ADMIN"]
+    return _as_yaml({"services": {options.service: service}})
 
 
 def _kubernetes(mounts: Sequence[Mount], options: Options) -> Rendered:
     """A strategic merge patch for anything with a pod template: a Job, a Deployment, a StatefulSet."""
-    volumes, uses = [], []
-    for number, mount in enumerate(mounts):
-        kind = "File" if mount.is_file else "Directory"
-        volumes += [f"  - name: nsysup-{number}", f"    hostPath: {{path: {_yaml(mount.source)}, type: {kind}}}"]
-        uses.append(f"      - {{name: nsysup-{number}, mountPath: {_yaml(mount.target)}, readOnly: true}}")
-    pod = ["containers:", f"  - name: {_yaml(options.service)}"]
-    pod += ["    securityContext: {capabilities: {add: [SYS_ADMIN]}}"] if options.counters else []
-    pod += ["    volumeMounts:", *uses, "volumes:", *volumes] if mounts else []
-    return Rendered([], "\n".join(["spec:", "  template:", "    spec:", *(f"      {line}" for line in pod)]))
+    container: dict[str, object] = {"name": options.service}
+    pod: dict[str, object] = {"containers": [container]}
+    if options.counters:
+        container["securityContext"] = {"capabilities": {"add": ["SYS_ADMIN"]}}
+    if mounts:
+        named = {f"nsysup-{number}": mount for number, mount in enumerate(mounts)}
+        container["volumeMounts"] = [
+            {"name": name, "mountPath": mount.target, "readOnly": True} for name, mount in named.items()
+        ]
+        pod["volumes"] = [
+            {"name": name, "hostPath": {"path": str(mount.source), "type": "File" if mount.is_file else "Directory"}}
+            for name, mount in named.items()
+        ]
+    return _as_yaml({"spec": {"template": {"spec": pod}}})
 
 
 FORMATS = {

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from nsysup import elf, links
-from nsysup.files import names_in
-from nsysup.platforms import Arch
+from nsysup.system import elf, links
+from nsysup.system.arch import Arch
+from nsysup.system.files import names_in
 
 SMALL_FILE = 1 << 16
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -77,8 +77,8 @@ class Image(ABC):
         return [os.path.normpath(folder) for folder in text.split(":") if folder.startswith("/") and "$" not in folder]
 
     def arch_of(self) -> Arch | None:
-        found = (elf.arch_for(elf.machine_in(self.head(path))) for path in ("/bin/sh", "/usr/bin/env"))
-        return self.declared_arch or next(filter(None, found), None)
+        arches = (elf.arch_for(elf.machine_in(self.head(path))) for path in ("/bin/sh", "/usr/bin/env"))
+        return self.declared_arch or next(filter(None, arches), None)
 
 
 class FolderImage(Image):
@@ -126,7 +126,7 @@ class ListedImage(Image):
         if path != "/" and not self._entries.get(path, Entry()).is_folder:
             return None
         start = path.rstrip("/") + "/"
-        below = (each[len(start) :] for each in self._entries if each.startswith(start))
+        below = (entry[len(start) :] for entry in self._entries if entry.startswith(start))
         return sorted(name for name in below if name and "/" not in name)
 
     def _head(self, path: str) -> bytes:

@@ -1,17 +1,19 @@
-"""Which files to mount where, so that typing `nsys` in a container runs ours."""
+"""Which files to mount where, so that typing a tool's name in a container runs ours."""
 
 import posixpath
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from nsysup import nsys_tree
 from nsysup.activation.shims import CONTAINER_HOME
 from nsysup.containers.image import Image
-from nsysup.containers.locate import Found, is_replaceable
+from nsysup.containers.locate import Located, is_replaceable
 from nsysup.errors import NsysupError
-from nsysup.events import Events
 from nsysup.store.installation import Installation
+from nsysup.system.events import Events
+from nsysup.system.files import names_in
+from nsysup.tools import runner_of
+from nsysup.tools.tool import LibraryTool, Tool
 from nsysup.versions import dotted
 
 
@@ -24,56 +26,81 @@ class Mount(NamedTuple):
         return self.source.is_file()
 
 
-def tree_of(nsys: Installation) -> Path:
-    """The real folder, since a link's absolute target would mean nothing in a container."""
-    binary = nsys.binary.resolve()
-    if binary.parent.name != nsys.arch.target_folder:
-        message = f"{nsys} is linked to {binary}, which is not part of a whole install"
-        raise NsysupError(message, f"Run `nsysup install {nsys.spec} --force`.")
-    return binary.parent.parent
+class ProgramFolder(NamedTuple):
+    """The folder in a container that holds a program and the libraries that it bundles."""
+
+    path: str
+    names: list[str]
+    whose: str
 
 
-def has_sound_bin(nsys: Installation) -> bool:
-    link = tree_of(nsys) / "bin/nsys"
-    return link.is_symlink() and not link.readlink().is_absolute() and link.resolve() == nsys.binary.resolve()
+def has_bin_link(ours: Installation) -> bool:
+    """Whether the tree's bin/ leads to the program by a link that will also work in a container."""
+    link = ours.real_tree() / "bin" / ours.tool.name
+    return link.is_symlink() and not link.readlink().is_absolute() and link.resolve() == ours.binary.resolve()
 
 
-def for_image(image: Image, found: Found | None, nsys: Installation, launcher: Callable[[], Path]) -> list[Mount]:
+def mounts_in_image(
+    image: Image, theirs: Located | None, ours: Installation, launcher: Callable[[], Path]
+) -> list[Mount]:
     """Cover the image's own folder where that works. Otherwise mount beside it, with a launcher on PATH."""
-    if found and found.tree and is_replaceable(image, found):
-        inside = {path.removeprefix(f"{found.tree}/") for path in found.passes if path.startswith(f"{found.tree}/")}
-        ours = {nsys.arch.target_folder, f"{nsys.arch.target_folder}/nsys"}
-        ours |= {"bin", "bin/nsys"} if has_sound_bin(nsys) else set()
-        if inside <= ours:
-            return [Mount(tree_of(nsys), found.tree)]
+    tool = ours.tool
+    if theirs and theirs.tree and is_replaceable(image, theirs) and _has_same_way_in(ours, theirs):
+        return [Mount(ours.real_tree(), theirs.tree)]
     if not image.is_program("/bin/sh"):
         hint = "Give --dest, and put DEST/bin on the container's PATH."
-        raise NsysupError(f"{image.name} has neither an nsys folder to cover nor a /bin/sh for a launcher", hint)
-    return [Mount(tree_of(nsys), CONTAINER_HOME), Mount(launcher(), _launcher_place(image, found))]
+        raise NsysupError(f"{image.name} has neither an {tool} folder to cover nor a /bin/sh for a launcher", hint)
+    return [
+        Mount(ours.real_tree(), f"{CONTAINER_HOME}/{tool}"),
+        Mount(launcher(), _launcher_place(image, theirs, tool)),
+    ]
 
 
-def _launcher_place(image: Image, found: Found | None) -> str:
-    # A mount covers a link's target and never the link, so that target must be nsys's alone.
-    if found and "nsys" in posixpath.basename(real := image.resolve(found.entry)):
+def _has_same_way_in(ours: Installation, theirs: Located) -> bool:
+    """Whether our tree has every path that the image's links and wrappers pass through in its own."""
+    top = f"{theirs.tree}/"
+    needed = {Path(path.removeprefix(top)) for path in theirs.passes if path.startswith(top)}
+    programs = [ours.binary.resolve().relative_to(ours.real_tree())]
+    if has_bin_link(ours):
+        programs.append(Path("bin", ours.tool.name))
+    return needed <= {path for program in programs for path in (program, *program.parents)}
+
+
+def _launcher_place(image: Image, theirs: Located | None, tool: Tool) -> str:
+    # A mount covers a link's target and never the link, so that target must be the tool's alone.
+    if theirs and tool.name in posixpath.basename(real := image.resolve(theirs.entry)):
         return real
-    earlier = image.path[: image.path.index(posixpath.dirname(found.entry))] if found else image.path
-    free = [folder for folder in earlier if "nsys" not in (image.names(folder) or ())]
+    earlier = image.path[: image.path.index(posixpath.dirname(theirs.entry))] if theirs else image.path
+    free = [folder for folder in earlier if tool.name not in (image.names(folder) or ())]
     if not free:
-        raise NsysupError(f"there is no free place for nsys on the PATH of {image.name}", "Give --dest.")
+        raise NsysupError(f"there is no free place for {tool} on the PATH of {image.name}", "Give --dest.")
     # /usr/local/nvidia is where GPU runtimes mount the driver, so take a folder that exists.
     folder = min(free, key=lambda folder: (folder != "/usr/local/bin", image.names(folder) is None))
-    return image.resolve(f"{folder}/nsys")
+    return image.resolve(f"{folder}/{tool}")
 
 
-def cupti_mount(cupti: Installation, folder: str, names: list[str], whose: str, events: Events) -> Mount:
-    """Over the bundled library of the same major release, which is the one that nsys loads for it."""
-    slots, level = nsys_tree.cupti_slots(names), cupti.version[:2]
-    fitting = [each for each in slots if each[0] == level[0]]
-    if not fitting:
-        has = ", ".join(map(dotted, sorted(slots)[-3:])) or "none"
-        hint = f"Its newest slots: {has}. Choose a CUPTI of one of those major releases, or another nsys."
-        raise NsysupError(f"{whose} has no slot for CUPTI {dotted(level)}", hint)
-    slot = level if level in slots else max(fitting)
+def folder_of_ours(ours: Installation, tree_mount: Mount) -> ProgramFolder:
+    folder = ours.binary.resolve().parent
+    return ProgramFolder(f"{tree_mount.target}/{folder.relative_to(tree_mount.source)}", names_in(folder), str(ours))
+
+
+def folder_of_theirs(image: Image | None, theirs: Located | None) -> ProgramFolder | None:
+    if not (image and theirs and theirs.binary):
+        return None
+    folder = posixpath.dirname(theirs.binary)
+    return ProgramFolder(folder, image.names(folder) or [], f"the image's {theirs.tool}")
+
+
+def library_mount(library: LibraryTool, ours: Installation, folder: ProgramFolder, events: Events) -> Mount:
+    """Cover the bundled library of the same major release, which is the one that the program loads for it."""
+    slots, level = library.slots(folder.names), ours.version[:2]
+    lack = f"{folder.whose} has no slot for {library.name.upper()} {dotted(level)}"
+    same_major = [slot for slot in slots if slot[0] == level[0]]
+    if not same_major:
+        newest = ", ".join(map(dotted, sorted(slots)[-3:])) or "none"
+        hint = f"Its newest slots: {newest}. Choose one of those major releases, or another {runner_of(library)}."
+        raise NsysupError(lack, hint)
+    slot = level if level in slots else max(same_major)
     if slot != level:
-        events.warn(f"{whose} has no slot for CUPTI {dotted(level)}, so it goes over {slots[slot]}")
-    return Mount(cupti.binary.resolve(), f"{folder}/{slots[slot]}")
+        events.warn(f"{lack}, so it goes over {slots[slot]}")
+    return Mount(ours.binary.resolve(), f"{folder.path}/{slots[slot]}")

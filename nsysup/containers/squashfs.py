@@ -4,10 +4,10 @@ import re
 import struct
 from pathlib import Path
 
-from nsysup import process
 from nsysup.containers.image import SMALL_FILE, Entry, Image, ListedImage
 from nsysup.errors import NsysupError
 from nsysup.settings import Settings
+from nsysup.system import process
 
 _TIMEOUT = 600
 _SIF_HEADER = struct.Struct("<32s10s3s3s16s8q")

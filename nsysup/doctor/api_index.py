@@ -1,25 +1,34 @@
 """What an "Unknown driver API function index" stands for."""
 
-from nsysup import manifest
+from typing import NamedTuple
+
 from nsysup.catalog.catalog import Catalog
-from nsysup.platforms import NSYS, Arch
+from nsysup.system import manifest
+from nsysup.system.arch import Arch
+from nsysup.tools.nsys import NSYS
 from nsysup.versions import Version, dotted, numbers
 
 
-def explain(domain: str, index: int, catalog: Catalog, arch: Arch) -> tuple[str, Version | None]:
-    """A sentence about the index, and the CUDA level that an nsys must know to read it."""
+class Explanation(NamedTuple):
+    sentence: str
+    cuda: Version | None  # The level that an nsys must know to read the index.
+
+
+def explain(domain: str, index: int, catalog: Catalog, arch: Arch) -> Explanation:
     table = manifest.load("api-indexes")
     oldest, newest = table["read_from"][0], table["read_from"][-1]
     name = f"{domain.capitalize()} API index {index}"
-    row = next((row for row in table[domain] if row[0] == index), None)
-    if row is None and index > table[domain][-1][0]:
-        return f"{name} is past nsysup's table, which ends with CUDA {newest}: it is newer still", numbers(newest)
-    if row is None:
-        return f"{name} has no name in any CUPTI up to CUDA {newest}", None
-    cuda = numbers(row[2])
-    sentence = f"{name} is {row[1]}, from CUDA {row[2]}{' or earlier' if row[2] == oldest else ''}"
+    rows = {number: (function, since) for number, function, since in table[domain]}
+    if index > max(rows):
+        sentence = f"{name} is past nsysup's table, which ends with CUDA {newest}: it is newer still"
+        return Explanation(sentence, numbers(newest))
+    if index not in rows:
+        return Explanation(f"{name} has no name in any CUPTI up to CUDA {newest}", None)
+    function, since = rows[index]
+    cuda = numbers(since)
+    sentence = f"{name} is {function}, from CUDA {since}{' or earlier' if since == oldest else ''}"
     # Only levels that are known, since this is a promise.
-    able = (each for each in catalog.of(NSYS, arch) if not each.cuda_estimated and (each.cuda or ()) >= cuda)
-    if first := next(able, None):
+    with_known_level = (release for release in catalog.releases_of(NSYS, arch) if not release.cuda_estimated)
+    if first := next((release for release in with_known_level if (release.cuda or ()) >= cuda), None):
         sentence += f"; the oldest nsys known to read it is {dotted(first.version)}"
-    return sentence, cuda
+    return Explanation(sentence, cuda)

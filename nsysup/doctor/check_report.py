@@ -9,13 +9,14 @@ from typing import NamedTuple
 from nsysup.doctor import log_scan, remedies
 from nsysup.doctor.explain import explain
 from nsysup.doctor.facts import Facts
-from nsysup.doctor.finding import ERROR, INFO, REPORT, WARNING, Finding, Remedy
-from nsysup.files import human_size
-from nsysup.platforms import NSYS
-from nsysup.reports import database, export
-from nsysup.reports.database import Export
-from nsysup.reports.header import SQLITE, STREAM, Header
-from nsysup.versions import Spec, dotted
+from nsysup.doctor.finding import Finding, Remedy, SeenIn, Severity
+from nsysup.system.files import human_size
+from nsysup.tools.nsys import NSYS
+from nsysup.tools.spec import Spec
+from nsysup.traces import database, export
+from nsysup.traces.database import Export
+from nsysup.traces.header import SQLITE, STREAM, Header
+from nsysup.versions import dotted
 
 _STILL_GROWING_SECONDS = 30
 
@@ -78,14 +79,17 @@ def _incomplete(header: Header, facts: Facts) -> Finding:
     if time.time() - os.stat(header.path).st_mtime < _STILL_GROWING_SECONDS:
         evidence.append("It changed a moment ago, so it may still be growing")
     fix = remedies.standard("report-incomplete", facts)
-    return Finding("report-incomplete", ERROR, f"{header.name} is incomplete", evidence, fix, REPORT)
+    return Finding("report-incomplete", Severity.ERROR, f"{header.name} is incomplete", evidence, fix, SeenIn.REPORT)
 
 
 def _cannot_open(header: Header, complaints: str, facts: Facts, known: Set[str]) -> list[Finding]:
     sightings = log_scan.scan([complaints.encode()])
-    if others := [each for each in sightings if each != "report-version"]:
-        found = (explain(each, sightings[each], sightings[each].quote, facts, known) for each in others)
-        return [finding._replace(source=REPORT, severity=ERROR) for finding in found]
+    if others := [finding_id for finding_id in sightings if finding_id != "report-version"]:
+        explained = (
+            explain(finding_id, sightings[finding_id], sightings[finding_id].quote, facts, known)
+            for finding_id in others
+        )
+        return [finding._replace(source=SeenIn.REPORT, severity=Severity.ERROR) for finding in explained]
     evidence = [f"Written by {header.writer}", *complaints.splitlines()]
     if header.kind == STREAM and header.version:
         evidence.append("A stream needs the importer of the very release that recorded it")
@@ -93,19 +97,28 @@ def _cannot_open(header: Header, complaints: str, facts: Facts, known: Set[str])
     else:
         # Only opening it is at stake, so no GPU rules a release out.
         releases = facts.catalog.matching(Spec(NSYS), facts.settings.host)
-        newer = [each.spec for each in releases if header.version and each.version >= header.version]
+        newer = [release.spec for release in releases if header.version and release.version >= header.version]
         fix = Remedy([f"nsysup install {newer[0] if newer else 'latest'}"])
-    return [Finding("report-version", ERROR, f"no nsys on this machine can open {header.name}", evidence, fix, REPORT)]
+    return [
+        Finding(
+            "report-version",
+            Severity.ERROR,
+            f"no nsys on this machine can open {header.name}",
+            evidence,
+            fix,
+            SeenIn.REPORT,
+        )
+    ]
 
 
 def _too_new_for_active(examined: Examined, facts: Facts) -> list[Finding]:
     header = examined.header
-    active = facts.winner if facts.about_this_machine and header.version else None
+    active = facts.nsys.winner if facts.about_this_machine and header.version else None
     if not (active and active.version) or dotted(active.version) in examined.opens_with:
         return []
     summary = f"the active nsys {dotted(active.version)} cannot open {header.name}; {examined.opens_with[0]} can"
     fix = Remedy([f"nsysup analyze {shlex.quote(str(header.path))}  # picks an nsys that can"])
-    return [Finding("report-version", WARNING, summary, [f"Written by {header.writer}"], fix, REPORT)]
+    return [Finding("report-version", Severity.WARNING, summary, [f"Written by {header.writer}"], fix, SeenIn.REPORT)]
 
 
 def _inside(db: Export, header: Header, facts: Facts, known: Set[str]) -> list[Finding]:
@@ -115,16 +128,21 @@ def _inside(db: Export, header: Header, facts: Facts, known: Set[str]) -> list[F
     sightings.pop("no-cuda-data", None)
     if not kernels and db.traced_cuda is False:
         summary = f"{header.name} has no kernels, because CUDA was not traced"
-        return [Finding("no-cuda-data", INFO, summary, [], Remedy(["# Add cuda to --trace."]), REPORT)]
+        return [Finding("no-cuda-data", Severity.INFO, summary, [], Remedy(["# Add cuda to --trace."]), SeenIn.REPORT)]
     known = known | sightings.keys() | (set() if kernels else {"no-cuda-data"})
-    findings = [explain(each, seen, f"{header.name}: {seen.quote}", facts, known) for each, seen in sightings.items()]
+    findings = [
+        explain(finding_id, seen, f"{header.name}: {seen.quote}", facts, known)
+        for finding_id, seen in sightings.items()
+    ]
     if kernels:
         note = f"Harmless here, as far as can be told: it has {kernels:,} kernels"
         findings = [
-            each._replace(severity=WARNING, evidence=[*each.evidence, note]) if each.severity != INFO else each
-            for each in findings
+            finding._replace(severity=Severity.WARNING, evidence=[*finding.evidence, note])
+            if finding.severity != Severity.INFO
+            else finding
+            for finding in findings
         ]
     else:
         empty = explain("no-cuda-data", log_scan.Sighting(), f"{header.name} has no CUDA kernels", facts, known)
-        findings.append(empty if db.traced_cuda else empty._replace(severity=WARNING))
-    return [finding._replace(source=REPORT) for finding in findings]
+        findings.append(empty if db.traced_cuda else empty._replace(severity=Severity.WARNING))
+    return [finding._replace(source=SeenIn.REPORT) for finding in findings]

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from nsysup.activation import shims
 from nsysup.doctor.facts import Facts
-from nsysup.doctor.finding import WARNING, Finding, MendStore, Remedy
-from nsysup.platforms import TOOLS
-from nsysup.settings import may_write
+from nsysup.doctor.finding import Finding, MendStore, Remedy, Severity
 from nsysup.store import receipt
+from nsysup.system.files import may_write
+from nsysup.tools import TOOLS
 
 # Beyond the active ones. A cluster's store may hold dozens, on a slow file system.
 _SECONDS_FOR_OTHERS = 0.25
@@ -19,7 +19,7 @@ _FILES_SHOWN = 5
 def files(facts: Facts) -> Iterator[Finding]:
     """A warning only, since some tools patch their nsys on purpose."""
     active = (facts.nsys.installation, facts.cupti.installation)
-    installed = [each for tool in TOOLS for each in facts.stores.entries(tool, facts.settings.host)]
+    installed = [installation for tool in TOOLS for installation in facts.stores.entries(tool, facts.settings.host)]
     deadline = time.monotonic() + _SECONDS_FOR_OTHERS
     for installation in reversed(installed):
         if installation not in active and time.monotonic() > deadline:
@@ -28,7 +28,7 @@ def files(facts: Facts) -> Iterator[Finding]:
             more = [f"and {len(changed) - _FILES_SHOWN} more"] if len(changed) > _FILES_SHOWN else []
             summary = f"files of {installation} have changed since it was installed in {installation.path}"
             fix = Remedy(["# Unless that was on purpose:", f"nsysup install {installation.spec} --force"])
-            yield Finding("install-altered", WARNING, summary, [*changed[:_FILES_SHOWN], *more], fix)
+            yield Finding("install-altered", Severity.WARNING, summary, [*changed[:_FILES_SHOWN], *more], fix)
 
 
 def shims_and_links(facts: Facts) -> Iterator[Finding]:
@@ -43,7 +43,9 @@ def shims_and_links(facts: Facts) -> Iterator[Finding]:
             evidence += [f"{store.shims / name} is missing or out of date" for name in shims.outdated(store)]
         if evidence:
             fix = Remedy(["nsysup doctor --fix"], [MendStore(store.root)])
-            yield Finding("store-stale", WARNING, f"shims or links in {store.root} need repair", evidence[:8], fix)
+            yield Finding(
+                "store-stale", Severity.WARNING, f"shims or links in {store.root} need repair", evidence[:8], fix
+            )
 
 
 CHECKS = (files, shims_and_links)

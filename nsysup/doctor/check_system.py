@@ -7,15 +7,14 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from nsysup import process
 from nsysup.doctor import remedies
 from nsysup.doctor.facts import Facts
-from nsysup.doctor.finding import ERROR, INFO, WARNING, Finding, Remedy
-from nsysup.files import human_size
+from nsysup.doctor.finding import Finding, Remedy, Severity
 from nsysup.machine import host
 from nsysup.machine.driver import TIMEOUT
 from nsysup.machine.mps import PIPE_VARIABLE
-from nsysup.settings import may_write
+from nsysup.system import process
+from nsysup.system.files import human_size, may_write
 from nsysup.versions import dotted
 
 _LEAST_SCRATCH = 32 << 20  # The stream of an empty capture takes 13 MB.
@@ -32,13 +31,13 @@ def scratch_space(facts: Facts) -> Iterator[Finding]:
     else:
         return
     summary = f"nsys cannot use its scratch folder, {folder}"
-    yield Finding("tmp-unusable", ERROR, summary, [problem], remedies.standard("tmp-unusable", facts))
+    yield Finding("tmp-unusable", Severity.ERROR, summary, [problem], remedies.standard("tmp-unusable", facts))
 
 
 def preloads(facts: Facts) -> Iterator[Finding]:
     libraries = re.split(r"[:\s]+", facts.settings.environ.get("LD_PRELOAD", ""))
     if known := [library for library in libraries if re.search("xalt|jemalloc", library, re.IGNORECASE)]:
-        severity = ERROR if "xalt" in "".join(known).lower() else WARNING
+        severity = Severity.ERROR if "xalt" in "".join(known).lower() else Severity.WARNING
         summary = "LD_PRELOAD has a library that is known to keep nsys from attaching"
         yield Finding("ld-preload", severity, summary, known, remedies.standard("ld-preload", facts))
 
@@ -46,38 +45,44 @@ def preloads(facts: Facts) -> Iterator[Finding]:
 def driver_answers(facts: Facts) -> Iterator[Finding]:
     if hung := facts.driver.hung:
         summary = f"{' and '.join(hung)} did not answer within {TIMEOUT:g} s; the driver may be wedged"
-        yield Finding("unresponsive", WARNING, summary, [], Remedy(["sudo dmesg | grep -i -e xid -e nvrm"]))
+        yield Finding("unresponsive", Severity.WARNING, summary, [], Remedy(["sudo dmesg | grep -i -e xid -e nvrm"]))
 
 
 def counters(facts: Facts) -> Iterator[Finding]:
     if facts.host.counters_need_admin and not facts.host.is_admin:
         summary = "GPU metrics need privileges here; plain CUDA tracing does not"
         evidence = ["RmProfilingAdminOnly is 1, and this process lacks CAP_SYS_ADMIN"]
-        yield Finding("counter-permission", WARNING, summary, evidence, remedies.standard("counter-permission", facts))
-    if rivals := [each for each in facts.processes if each.name in ("nv-hostengine", "dcgm-exporter")]:
+        yield Finding(
+            "counter-permission", Severity.WARNING, summary, evidence, remedies.standard("counter-permission", facts)
+        )
+    if rivals := [running for running in facts.processes if running.name in ("nv-hostengine", "dcgm-exporter")]:
         summary = "DCGM is running, and may hold the counters that GPU metrics need"
-        evidence = [f"{each.name} (process {each.pid})" for each in rivals]
-        yield Finding("counters-busy", WARNING, summary, evidence, remedies.standard("counters-busy", facts))
+        evidence = [f"{rival.name} (process {rival.pid})" for rival in rivals]
+        yield Finding("counters-busy", Severity.WARNING, summary, evidence, remedies.standard("counters-busy", facts))
 
 
 def cpu_sampling(facts: Facts) -> Iterator[Finding]:
     system, evidence = facts.host, []
     if (system.perf_paranoid or 0) > 2 and not system.may_monitor:
         evidence.append(f"kernel.perf_event_paranoid is {system.perf_paranoid}")
-    elif system.has_seccomp and facts.active and facts.active.works:
-        answer = process.run([facts.active.path, "status", "-e"], facts.settings.environ, timeout=TIMEOUT)
+    elif system.has_seccomp and facts.nsys.active and facts.nsys.active.works:
+        answer = process.run([facts.nsys.active.path, "status", "-e"], facts.settings.environ, timeout=TIMEOUT)
         evidence += [line.strip("- ") for line in answer.stdout.splitlines() if re.search("perf_event.*Fail", line)]
     if evidence:
         summary = "CPU sampling is not allowed here; CUDA tracing still works"
-        yield Finding("perf-restricted", WARNING, summary, evidence, remedies.standard("perf-restricted", facts))
+        yield Finding(
+            "perf-restricted", Severity.WARNING, summary, evidence, remedies.standard("perf-restricted", facts)
+        )
 
 
 def nvprof(facts: Facts) -> Iterator[Finding]:
-    found = facts.settings.which("nvprof")
+    program = facts.settings.which("nvprof")
     newest = max((gpu.compute_capability or () for gpu in facts.driver.gpus), default=())
-    if found and newest >= (8, 0):
+    if program and newest >= (8, 0):
         summary = f"nvprof is on PATH, but cannot profile this GPU (compute capability {dotted(newest)})"
-        yield Finding("nvprof-unsupported", INFO, summary, [found], remedies.standard("nvprof-unsupported", facts))
+        yield Finding(
+            "nvprof-unsupported", Severity.INFO, summary, [program], remedies.standard("nvprof-unsupported", facts)
+        )
 
 
 def mps(facts: Facts) -> Iterator[Finding]:
@@ -98,8 +103,10 @@ def mps(facts: Facts) -> Iterator[Finding]:
     else:
         summary = f"an MPS daemon is running, but this shell would not reach it: it looks in {service.our_pipes}"
         folders = filter(None, service.daemons.values())
-        fix = Remedy(["# To use it:", *(f"export {PIPE_VARIABLE}={shlex.quote(str(Path(each)))}" for each in folders)])
-    yield Finding("mps", INFO, summary, evidence, fix)
+        fix = Remedy(
+            ["# To use it:", *(f"export {PIPE_VARIABLE}={shlex.quote(str(Path(folder)))}" for folder in folders)]
+        )
+    yield Finding("mps", Severity.INFO, summary, evidence, fix)
 
 
 # Those that can find an error. `profile` runs only these.

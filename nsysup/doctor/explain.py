@@ -1,16 +1,17 @@
 """From the signatures seen in some text to findings."""
 
 from collections.abc import Mapping, Set
-from typing import Any
+from typing import Any, NamedTuple
 
-from nsysup import manifest
 from nsysup.doctor import api_index, remedies
 from nsysup.doctor.facts import Facts
-from nsysup.doctor.finding import ERROR, LOG, SEVERITIES, Finding, Remedy
+from nsysup.doctor.finding import Finding, Remedy, SeenIn, Severity
 from nsysup.doctor.log_scan import Sighting
 from nsysup.doctor.remedies import Need
-from nsysup.platforms import CUPTI
-from nsysup.versions import Spec, numbers
+from nsysup.system import manifest
+from nsysup.tools.cupti import CUPTI
+from nsysup.tools.spec import Spec
+from nsysup.versions import numbers
 
 
 def explain_log(name: str, sightings: Mapping[str, Sighting], facts: Facts, known: Set[str]) -> list[Finding]:
@@ -29,8 +30,8 @@ def explain_log(name: str, sightings: Mapping[str, Sighting], facts: Facts, know
 def explain(finding_id: str, sighting: Sighting, evidence: str, facts: Facts, known: Set[str]) -> Finding:
     """`known` holds what else was found, in the same text or on the machine, and ranks the causes."""
     fault = manifest.load("signatures")["faults"][finding_id]
-    notes, need, first = _particulars(finding_id, sighting, facts)
-    remedy = first.then(remedies.expand(fault["fix"], facts, need))
+    notes, need, first_steps = _read_details(finding_id, sighting, facts)
+    remedy = first_steps.then(remedies.expand(fault["fix"], facts, need))
     for verdict, cause in _ranked(fault.get("causes", ()), facts, known):
         notes.append(f"{verdict} cause: {cause['text']}")
         if others := sorted(known & set(cause["signs"])):
@@ -38,24 +39,31 @@ def explain(finding_id: str, sighting: Sighting, evidence: str, facts: Facts, kn
         elif verdict != "Unlikely":
             # Advice only: a guess is never repaired unattended.
             remedy = remedy.then(Remedy([f"# If {cause['text']}:", *remedies.expand(cause["fix"], facts, need).lines]))
-    severity = min(
-        (each or fault.get("severity", ERROR) for each in sighting.severities or [None]), key=SEVERITIES.index
-    )
+    usual_severity = fault.get("severity", Severity.ERROR)
+    severities = [Severity(name or usual_severity) for name in sighting.severities or [None]]
+    severity = min(severities, key=lambda severity: severity.rank)
     if "no-cuda-data" in known and finding_id == "nsys-too-old":
-        severity = ERROR  # The driver warning is harmless only while the kernels are there.
+        severity = Severity.ERROR  # The driver warning is harmless only while the kernels are there.
     summary = fault["summary"].format(cupti=", ".join(sighting.values("cupti")) or "an error")
-    return Finding(finding_id, severity, summary, [evidence, *notes], remedy, LOG)
+    return Finding(finding_id, severity, summary, [evidence, *notes], remedy, SeenIn.LOG)
 
 
-def _particulars(finding_id: str, sighting: Sighting, facts: Facts) -> tuple[list[str], Need, Remedy]:
-    """What the message's own numbers and names add: notes, what another nsys must offer, and first steps."""
+class _Details(NamedTuple):
+    """What a message's own numbers and names add to its finding."""
+
+    notes: list[str]
+    need: Need  # What another nsys must offer.
+    first_steps: Remedy
+
+
+def _read_details(finding_id: str, sighting: Sighting, facts: Facts) -> _Details:
     notes, levels = [], [numbers(level) for level in sighting.values("cuda")]
     for domain in ("driver", "runtime"):
         for index in sighting.values(domain):
             sentence, cuda = api_index.explain(domain, int(index), facts.catalog, facts.settings.host)
             notes.append(sentence)
             levels += [cuda] if cuda else []
-    active = facts.winner if facts.about_this_machine and levels else None
+    active = facts.nsys.winner if facts.about_this_machine and levels else None
     if active and (facts.cuda_of(active) or ()) >= max(levels):
         notes.append("The nsys that is active here knows that CUDA, so the job ran another, or ran before a switch")
     notes += [f"CUPTI said {name}" for name in sighting.values("cupti") if finding_id != "cupti-error"]
@@ -74,7 +82,7 @@ def _particulars(finding_id: str, sighting: Sighting, facts: Facts) -> tuple[lis
         notes += [f"Older releases say {old}, and newer ones {new}" for old, new in pairs if word in (old, new)]
     if finding_id == "wrong-event-order":
         version = (2024, 2)
-    return notes, Need(max(levels, default=None), version[:3]), first
+    return _Details(notes, Need(max(levels, default=None), version[:3]), first)
 
 
 def _ranked(causes: list[Any], facts: Facts, known: Set[str]) -> list[tuple[str, Any]]:

@@ -4,13 +4,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
-from nsysup import nsys_tree
 from nsysup.activation import lookup
-from nsysup.activation.selection import NOTHING, Selection, installation_of, selected
+from nsysup.activation.selection import installation_of, no_selection, selected
 from nsysup.activation.shims import is_shim
 from nsysup.catalog import storage
 from nsysup.catalog.catalog import Catalog
-from nsysup.catalog.suitability import Hardware, hardware_of
+from nsysup.catalog.hardware import hardware_of
 from nsysup.errors import NsysupError
 from nsysup.machine import discovery, driver, host, mps, packages
 from nsysup.machine.discovery import Copy
@@ -18,19 +17,22 @@ from nsysup.machine.driver import Driver
 from nsysup.machine.host import Host, Process
 from nsysup.machine.mps import Mps
 from nsysup.machine.packages import Package
-from nsysup.platforms import CUPTI, NSYS, Tool
-from nsysup.reports.export import Reader
 from nsysup.settings import Settings
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
-from nsysup.versions import SYSTEM, Spec, Version
+from nsysup.tools.cupti import CUPTI
+from nsysup.tools.nsys import NSYS
+from nsysup.tools.suitability import Hardware
+from nsysup.tools.tool import ProgramTool, Tool
+from nsysup.traces.export import Reader
+from nsysup.versions import Version
 
 
-class Choice:
-    """One tool's selection, with the error in place of the installation if it cannot be met."""
+class ToolFacts:
+    """One tool's selection. If that cannot be met, `error` says why."""
 
-    def __init__(self, settings: Settings, stores: Stores, tool: Tool) -> None:
-        self.selection = Selection(Spec(tool, keyword=SYSTEM), NOTHING, "")
+    def __init__(self, tool: Tool, settings: Settings, stores: Stores) -> None:
+        self.selection = no_selection(tool)
         self.installation: Installation | None = None
         self.error: NsysupError | None = None
         try:
@@ -38,6 +40,43 @@ class Choice:
             self.installation = installation_of(self.selection, stores, settings.host)
         except NsysupError as error:
             self.error = error
+
+
+class ProgramFacts(ToolFacts):
+    """A program's selection, and its copies on this machine."""
+
+    def __init__(self, tool: ProgramTool, facts: "Facts") -> None:
+        super().__init__(tool, facts.settings, facts.stores)
+        self.tool = tool
+        self._facts = facts
+        self.on_path = lookup.on_path(tool.name, facts.settings)
+        self.through_shim = bool(self.on_path) and is_shim(self.on_path[0])
+
+    @cached_property
+    def copies(self) -> list[Copy]:
+        settings, stores = self._facts.settings, self._facts.stores
+        ours = {
+            installation.binary: installation.version for installation in stores.installed(self.tool, settings.host)
+        }
+        others = [path for path in self.on_path if not is_shim(path)]
+        return discovery.find_copies(self.tool, settings, others, ours, self._facts.packages)
+
+    @cached_property
+    def winner(self) -> Copy | None:
+        """The copy that typing the program's name runs."""
+        try:
+            runs = lookup.what_runs(self.tool.name, self._facts.settings, self._facts.stores)
+        except NsysupError:
+            return None
+        return next((copy for copy in self.copies if runs.is_same(copy.path)), None) if runs.file else None
+
+    @cached_property
+    def active(self) -> Copy | None:
+        """The winner, with its answer to `--version` even if it is ours."""
+        copy = self.winner
+        if copy is None or copy.answer:
+            return copy
+        return copy._replace(answer=self.tool.ask_version(copy.path, self._facts.settings.environ, driver.TIMEOUT))
 
 
 class Facts:
@@ -49,6 +88,7 @@ class Facts:
         # Where these are the facts of a child's environment: those of the shell that fixes are pasted into.
         self.caller: Facts | None = None
         self._driver: Future[Driver] | None = None
+        self._programs: dict[Tool, ProgramFacts] = {}
 
     def start_asking_driver(self) -> Future[Driver]:
         """In the background, so that a hung driver and a hung nsys cost one wait and not two."""
@@ -82,65 +122,42 @@ class Facts:
     def mps(self) -> Mps | None:
         return mps.inspect(self.settings, self.processes, ask_smi=not self.driver.hung)
 
-    @cached_property
-    def nsys(self) -> Choice:
-        return Choice(self.settings, self.stores, NSYS)
+    def program(self, tool: ProgramTool) -> ProgramFacts:
+        if tool not in self._programs:
+            self._programs[tool] = ProgramFacts(tool, self)
+        return self._programs[tool]
 
-    @cached_property
-    def cupti(self) -> Choice:
-        return Choice(self.settings, self.stores, CUPTI)
-
-    def choice(self, tool: Tool) -> Choice:
-        return self.nsys if tool is NSYS else self.cupti
-
-    @cached_property
-    def on_path(self) -> list[Path]:
-        return lookup.on_path("nsys", self.settings)
+    def about(self, tool: Tool) -> ToolFacts:
+        return self.program(tool) if isinstance(tool, ProgramTool) else ToolFacts(tool, self.settings, self.stores)
 
     @property
-    def through_shim(self) -> bool:
-        return bool(self.on_path) and is_shim(self.on_path[0])
+    def nsys(self) -> ProgramFacts:
+        return self.program(NSYS)
+
+    @cached_property
+    def cupti(self) -> ToolFacts:
+        return self.about(CUPTI)
 
     @cached_property
     def packages(self) -> list[Package]:
-        return packages.find(self.settings, self.on_path)
-
-    @cached_property
-    def copies(self) -> list[Copy]:
-        ours = {each.binary: each.version for each in self.stores.installed(NSYS, self.settings.host)}
-        others = [path for path in self.on_path if not is_shim(path)]
-        return discovery.find_copies(self.settings, others, ours, self.packages)
-
-    @cached_property
-    def winner(self) -> Copy | None:
-        """What typing `nsys` runs."""
-        try:
-            typed = lookup.typed("nsys", self.settings, self.stores)
-        except NsysupError:
-            return None
-        return next((copy for copy in self.copies if typed.is_same(copy.path)), None)
-
-    @cached_property
-    def active(self) -> Copy | None:
-        """The winner, run once even if it is ours."""
-        copy = self.winner
-        if copy is None or copy.answer:
-            return copy
-        return copy._replace(answer=nsys_tree.ask_version(copy.path, self.settings.environ, driver.TIMEOUT))
+        return packages.find(self.settings, self.nsys.on_path)
 
     @property
     def readers(self) -> list[Reader]:
-        return [Reader(copy.version, self.binary_of(copy)) for copy in self.copies if copy.version and copy.works]
+        """Every nsys that could open a report."""
+        return [Reader(copy.version, self.binary_of(copy)) for copy in self.nsys.copies if copy.version and copy.works]
 
     def binary_of(self, copy: Copy) -> Path:
-        """The real program behind a wrapper script, where that can be told."""
-        if not copy.is_script or copy.path.resolve().parent.name in nsys_tree.TARGET_FOLDERS:
-            return copy.path.resolve()
-        inner = [Path(file) for file in copy.package.files() if file.endswith("/nsys")] if copy.package else []
-        inner += [other.path.resolve() for other in self.copies if other.version == copy.version]
-        return next((path for path in inner if path.parent.name in nsys_tree.TARGET_FOLDERS), copy.path)
+        """Return the real program behind a wrapper script, where that can be told."""
+        tool, real = copy.tool, copy.path.resolve()
+        if not copy.is_script or tool.arch_of_place(real):
+            return real
+        candidates = copy.package.files() if copy.package else []
+        candidates += [other.path.resolve() for other in self.program(tool).copies if other.version == copy.version]
+        return next(filter(tool.arch_of_place, candidates), copy.path)
 
     def cuda_of(self, copy: Copy) -> Version | None:
-        """From the files beside it. The catalogue is only for a copy whose files cannot be found."""
-        bundled = nsys_tree.cuda_level(self.binary_of(copy))
-        return bundled or (self.catalog.cuda_level(NSYS, copy.version)[0] if copy.version else None)
+        """Go by the files beside it. The catalogue is only for a copy whose files cannot be found."""
+        if bundled := copy.tool.cuda_in_files(self.binary_of(copy)):
+            return bundled
+        return self.catalog.cuda_level(copy.tool, copy.version).cuda if copy.version else None

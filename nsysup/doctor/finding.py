@@ -4,11 +4,27 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from nsysup.catalog.suitability import Hardware
-from nsysup.versions import Spec
+from nsysup.system.enums import StrEnum
+from nsysup.tools.spec import Spec
+from nsysup.tools.suitability import Hardware
 
-ERROR, WARNING, INFO = SEVERITIES = ("error", "warning", "info")
-MACHINE, LOG, REPORT = "machine", "log", "report"
+
+class Severity(StrEnum):
+    """Worst first."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+class SeenIn(StrEnum):
+    MACHINE = "machine"
+    LOG = "log"
+    REPORT = "report"
 
 
 class Obtain(NamedTuple):
@@ -48,11 +64,11 @@ class Remedy(NamedTuple):
 
 class Finding(NamedTuple):
     id: str
-    severity: str
+    severity: Severity
     summary: str
     evidence: Sequence[str] = ()
     remedy: Remedy = Remedy()
-    source: str = MACHINE
+    source: SeenIn = SeenIn.MACHINE
 
     def as_json(self) -> dict[str, object]:
         return {
@@ -66,8 +82,8 @@ class Finding(NamedTuple):
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))
+    return sorted(findings, key=lambda finding: finding.severity.rank)
 
 
 def has_error(findings: Iterable[Finding]) -> bool:
-    return any(finding.severity == ERROR for finding in findings)
+    return any(finding.severity == Severity.ERROR for finding in findings)

@@ -19,6 +19,7 @@ _MAX_CARRY = 1 << 16
 # A hard wrap can split any word, so a log this short is searched whole.
 _SMALL_LOG = 1 << 17
 _MAX_DETAILS = 8
+_LONGEST_MESSAGE = 250
 _COMMONPLACE = 200  # Times in one chunk.
 
 _LOWER = bytes(range(256)).lower()
@@ -67,10 +68,10 @@ class Sighting:
 
 
 def scan(chunks: Iterable[bytes]) -> dict[str, Sighting]:
-    found: dict[str, Sighting] = {}
+    sightings: dict[str, Sighting] = {}
     for line, region, candidates in _regions(chunks):
-        _search(region.decode(errors="replace"), line, candidates, found)
-    return found
+        _search(region.decode(errors="replace"), line, candidates, sightings)
+    return sightings
 
 
 def _regions(chunks: Iterable[bytes]) -> Iterator[tuple[int, bytes, list[Signature]]]:
@@ -105,33 +106,39 @@ def _candidates(buffer: bytes) -> list[Signature]:
     """The signatures whose words all stand in this buffer. Words are letters only, so none is split here."""
     lowered = buffer.translate(_LOWER, b"0123456789\0")
     sample = lowered[: 1 << 14]
-    separator = next((each for each in _SEPARATORS if sample.count(each) * 1000 >= len(sample)), b"\n")
+    separator = next((byte for byte in _SEPARATORS if sample.count(byte) * 1000 >= len(sample)), b"\n")
     pieces = lowered.split(separator)
     text = b"\n".join(set(pieces))
     firsts = {word: word in text for word in {signature.words[0] for signature in signatures.load()}}
-    found = [each for each in signatures.load() if firsts[each.words[0]] and all(word in text for word in each.words)]
-    if not found or sum(map(lowered.count, {each.words[0] for each in found})) < _COMMONPLACE:
-        return found
+    possible = [
+        signature
+        for signature in signatures.load()
+        if firsts[signature.words[0]] and all(word in text for word in signature.words)
+    ]
+    if not possible or sum(map(lowered.count, {signature.words[0] for signature in possible})) < _COMMONPLACE:
+        return possible
     # These words are on the job's everyday lines. One line of each shape tells whether any is a real message.
     shapes = dict(zip(pieces, buffer.split(separator), strict=True))
     trial: dict[str, Sighting] = {}
-    _search(separator.join(shapes.values()).decode(errors="replace"), 1, found, trial)
-    return [each for each in found if any(each.pattern in sighting.counts for sighting in trial.values())]
+    _search(separator.join(shapes.values()).decode(errors="replace"), 1, possible, trial)
+    return [
+        signature for signature in possible if any(signature.pattern in sighting.counts for sighting in trial.values())
+    ]
 
 
 def _spans(buffer: bytes, candidates: list[Signature]) -> list[tuple[int, int]]:
     lowered = buffer.lower() if candidates else b""
     spans: list[tuple[int, int]] = []
     words = {signature.words[0] for signature in candidates}
-    for place in sorted(found.start() for word in words for found in re.finditer(word, lowered)):
+    for place in sorted(occurrence.start() for word in words for occurrence in re.finditer(word, lowered)):
         start, end = max(place - _REACH, 0), min(place + _REACH, len(buffer))
         spans.append((spans.pop()[0] if spans and start <= spans[-1][1] else start, end))
     return spans
 
 
-def _search(text: str, first_line: int, candidates: list[Signature], found: dict[str, Sighting]) -> None:
+def _search(text: str, first_line: int, candidates: list[Signature], sightings: dict[str, Sighting]) -> None:
     lines = [_plain(line) for line in text.split("\n")]
-    seen: set[tuple[str, str, int, int]] = set()
+    seen: set[tuple[str, str, int, int]] = set()  # Finding, pattern, line, and stretch of that line.
     whole: set[tuple[str, int]] = set()  # What matched without joining lines mid-word.
     # Text is wrapped between words by programs, and anywhere at all by terminals.
     for joint, pieces in ((" ", [" ".join(line.split()) for line in lines]), ("", lines)):
@@ -140,15 +147,16 @@ def _search(text: str, first_line: int, candidates: list[Signature], found: dict
         for match in signatures.matches(joined.encode("ascii", "replace").decode().lower(), candidates):
             index = bisect_right(starts, match.start) - 1
             # One message may match twice, but one long line may hold many messages.
-            key = (match.id, match.signature.pattern, index, (match.start - starts[index]) // 250)
-            if joint == "" and (key[1:3] in whole or match.end <= starts[index + 1]):
+            pattern_and_line = (match.signature.pattern, index)
+            key = (match.id, *pattern_and_line, (match.start - starts[index]) // _LONGEST_MESSAGE)
+            if joint == "" and (pattern_and_line in whole or match.end <= starts[index + 1]):
                 continue
             start = max(starts[index], match.start - 60)
             end = min(starts[bisect_right(starts, match.end - 1)], match.end + 100, start + 300)
-            sighting = found.setdefault(match.id, Sighting())
+            sighting = sightings.setdefault(match.id, Sighting())
             sighting.add(match, first_line + index, joined[start:end].strip(), is_new=key not in seen)
             seen.add(key)
-            whole.add(key[1:3])
+            whole.add(pattern_and_line)
 
 
 def _plain(line: str) -> str:

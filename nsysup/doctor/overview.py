@@ -4,7 +4,7 @@ from collections import Counter
 
 from nsysup.doctor.check_cupti import folder_in_effect
 from nsysup.doctor.facts import Facts
-from nsysup.platforms import CUPTI_PATH_VARIABLE
+from nsysup.tools.cupti import CUPTI
 from nsysup.versions import dotted
 
 
@@ -21,12 +21,12 @@ def overview(facts: Facts) -> dict[str, str]:
 
 
 def _nsys(facts: Facts) -> str:
-    copy = facts.winner
+    copy = facts.nsys.winner
     if copy is None:
         return "none"
     cuda = facts.cuda_of(copy)
     level = f", knows CUDA {dotted(cuda)}" if cuda else ""
-    why = facts.nsys.selection.reason if facts.through_shim and facts.nsys.installation else "first on PATH"
+    why = facts.nsys.selection.reason if facts.nsys.through_shim and facts.nsys.installation else "first on PATH"
     return f"{dotted(copy.version or ()) or 'unknown version'} from {copy.origin}{level}: {copy.path} ({why})"
 
 
@@ -35,7 +35,7 @@ def _cupti(facts: Facts) -> str:
     if chosen and folder and folder.parent == chosen.path:
         return f"{dotted(chosen.version)} ({facts.cupti.selection.reason})"
     unused = f"; {chosen} is selected, but only the shims, `exec` and `env` apply it" if chosen else ""
-    return (f"{folder} (set by {CUPTI_PATH_VARIABLE})" if folder else "the one that nsys bundles") + unused
+    return (f"{folder} (set by {CUPTI.folder_variable})" if folder else "the one that nsys bundles") + unused
 
 
 def _driver(facts: Facts) -> str:

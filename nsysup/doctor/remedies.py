@@ -3,19 +3,21 @@
 import shlex
 from typing import NamedTuple
 
-from nsysup import manifest
 from nsysup.activation import advice
-from nsysup.activation.selection import LOCAL, NOTHING, SHELL
-from nsysup.catalog.suitability import NEEDS_TURING_FROM, Hardware, best, objections
-from nsysup.doctor.facts import Choice, Facts
+from nsysup.activation.selection import Scope
+from nsysup.doctor.facts import Facts, ToolFacts
 from nsysup.doctor.finding import Obtain, PipUninstall, Remedy, Select
 from nsysup.machine import packages
 from nsysup.machine.discovery import OURS, Copy
-from nsysup.nsys_tree import find_importer
-from nsysup.platforms import CUPTI, NSYS
-from nsysup.versions import AUTO, LATEST, Spec, Version, dotted
+from nsysup.system import manifest
+from nsysup.tools import runner_of
+from nsysup.tools.cupti import CUPTI
+from nsysup.tools.nsys import FIRST_WITHOUT_VOLTA, NSYS, find_importer
+from nsysup.tools.spec import AUTO, LATEST, Spec
+from nsysup.tools.suitability import VOLTA, Hardware, best_for
+from nsysup.tools.tool import Tool
+from nsysup.versions import Version
 
-_VOLTA = (7, 0)
 _LIBRARY_PACKAGES = {
     "libdw": ("libdw1", "elfutils-libs"),
     "libelf": ("libelf1", "elfutils-libelf"),
@@ -42,7 +44,7 @@ def expand(lines: list[str], facts: Facts, need: Need | None = None) -> Remedy:
         if line == "{another nsys}":
             return another_nsys(facts, need or Need())
         if line == "{newer nsys}":
-            current = facts.winner.version if facts.about_this_machine and facts.winner else None
+            current = facts.nsys.winner.version if facts.about_this_machine and facts.nsys.winner else None
             return another_nsys(facts, Need(version=(*current, 1) if current else ()))
         return fitting_cupti(facts) if line == "{fitting cupti}" else Remedy([line])
 
@@ -52,23 +54,25 @@ def expand(lines: list[str], facts: Facts, need: Need | None = None) -> Remedy:
 def another_nsys(facts: Facts, need: Need) -> Remedy:
     """One that is on the machine already if it suits, and else the release to install."""
     hardware = facts.hardware._replace(cuda=max(filter(None, (facts.hardware.cuda, need.cuda)), default=None))
-    copies = [copy for copy in facts.copies if copy != facts.winner] if facts.about_this_machine else []
+    copies = [copy for copy in facts.nsys.copies if copy != facts.nsys.winner] if facts.about_this_machine else []
     at_hand = [copy for copy in copies if _serves(copy, facts, hardware, need)]
-    stale = facts.winner.package if at_hand and facts.winner else None
+    stale = facts.nsys.winner.package if at_hand and facts.nsys.winner else None
     if stale and next((copy for copy in copies if copy.on_path), None) in at_hand:
         return pip_uninstall(stale, facts)  # The next on PATH will do.
     if copy := max(at_hand, key=lambda copy: (copy.origin == OURS, copy.version), default=None):
         return switch_to(copy, facts)
-    releases = [each for each in facts.catalog.of(NSYS, facts.settings.host) if each.version >= need.version]
+    releases = [
+        release for release in facts.catalog.releases_of(NSYS, facts.settings.host) if release.version >= need.version
+    ]
     # The mirror's, if it has one that suits. Advice must be right even where it takes more work to follow.
-    listed = [each for each in releases if each.key in facts.catalog.listed]
-    suitable = [each for each in listed if not objections(NSYS, each.version, each.cuda, hardware)]
-    release = best(suitable or releases, hardware)
+    listed = [release for release in releases if release.key in facts.catalog.listed]
+    suitable = [release for release in listed if not release.objections(hardware)]
+    release = best_for(hardware, suitable or releases)
     if release is None:
         return Remedy(["# No newer release is known. To look for one:", "nsysup refresh"])
     remedy = _install(release.spec, hardware, facts)
-    fallback = best(releases, Hardware(hardware.cuda, _VOLTA))
-    if not hardware.compute_capability and release.version >= NEEDS_TURING_FROM[NSYS] and fallback:
+    fallback = best_for(Hardware(hardware.cuda, VOLTA), releases)
+    if not hardware.compute_capability and release.version >= FIRST_WITHOUT_VOLTA and fallback:
         return remedy.then(Remedy([f"# On a V100 or an older GPU, take {fallback.spec} instead."]))
     return remedy
 
@@ -82,28 +86,31 @@ def switch_to(copy: Copy, facts: Facts) -> Remedy:
 
 
 def fitting_cupti(facts: Facts) -> Remedy:
-    release = best(facts.catalog.of(CUPTI, facts.settings.host), facts.hardware)
+    release = best_for(facts.hardware, facts.catalog.releases_of(CUPTI, facts.settings.host))
     if release is None or not facts.hardware.cuda:
         return Remedy(["# On the machine with the GPU:", "nsysup install cupti@auto", "nsysup use cupti@auto"])
     return _install(release.spec, facts.hardware, facts)
 
 
-def meet_selection(choice: Choice, facts: Facts) -> Remedy:
+def meet_selection(choice: ToolFacts, facts: Facts) -> Remedy:
     """For a selection that cannot be met. With no scope, the pin itself was unreadable."""
     spec = choice.selection.spec
-    if choice.selection.scope == NOTHING:
+    if choice.selection.scope == Scope.NOTHING:
         return Remedy([f"# {choice.error and choice.error.hint}"])
     return Remedy([f"nsysup install {spec}"], [Obtain(spec, facts.hardware)])
 
 
-def shims_first(facts: Facts) -> Remedy:
-    return Remedy([] if facts.through_shim else [advice.path_fix(facts.settings, facts.stores)])
+def shims_first(facts: Facts, tool: Tool) -> Remedy:
+    runner = runner_of(tool)
+    if facts.program(runner).through_shim:
+        return Remedy()
+    return Remedy([advice.path_fix(runner.name, facts.settings, facts.stores)])
 
 
 def pip_uninstall(package: packages.Package, facts: Facts) -> Remedy:
     """Both stale packages at once, since one pulls the other back in."""
     stale = (packages.NSYS_CLI, packages.DLPROF)
-    present = {each.name for each in facts.packages if each.site == package.site}
+    present = {other.name for other in facts.packages if other.site == package.site}
     argv = packages.uninstall_command(package, [name for name in stale if name in present], facts.settings)
     return Remedy([shlex.join(argv), "hash -r"], [PipUninstall(tuple(argv))])
 
@@ -118,14 +125,18 @@ def install_library(library: str | None) -> Remedy:
 def _serves(copy: Copy, facts: Facts, hardware: Hardware, need: Need) -> bool:
     if not (copy.version and copy.works and copy.version >= need.version) or copy.package:
         return False
-    current = facts.active
+    current = facts.nsys.active
     floor = current.version if current and current.works else None
     # Going back helps only a GPU that newer releases dropped.
-    if floor and copy.version < floor and not any(each.is_fatal for each in objections(NSYS, floor, None, hardware)):
+    if (
+        floor
+        and copy.version < floor
+        and not any(objection.is_fatal for objection in NSYS.objections(floor, None, hardware))
+    ):
         return False
     cuda = facts.cuda_of(copy)
     is_whole = copy.origin == OURS or find_importer(facts.binary_of(copy))
-    return bool(cuda and is_whole and not objections(NSYS, copy.version, cuda, hardware))
+    return bool(cuda and is_whole and not NSYS.objections(copy.version, cuda, hardware))
 
 
 def _install(spec: Spec, hardware: Hardware, facts: Facts) -> Remedy:
@@ -138,10 +149,10 @@ def _use(spec: Spec, facts: Facts) -> list[str]:
     if not facts.about_this_machine:
         return [f"nsysup use {spec}"]
     facts = facts.caller or facts
-    scope = facts.choice(spec.tool).selection.scope
-    lines = [f"unset {spec.tool.variable}"] if scope == SHELL else []
-    return [*lines, f"nsysup use {spec}{' --local' if scope == LOCAL else ''}", *shims_first(facts).lines]
-
-
-def describe(copy: Copy) -> str:
-    return f"nsys {dotted(copy.version) if copy.version else 'of unknown version'} ({copy.origin}) at {copy.path}"
+    scope = facts.about(spec.tool).selection.scope
+    lines = [f"unset {spec.tool.variable}"] if scope == Scope.SHELL else []
+    return [
+        *lines,
+        f"nsysup use {spec}{' --local' if scope == Scope.LOCAL else ''}",
+        *shims_first(facts, spec.tool).lines,
+    ]

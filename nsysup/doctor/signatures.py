@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from nsysup import manifest
+from nsysup.system import manifest
 
 
 class Signature(NamedTuple):
@@ -34,25 +34,30 @@ def load() -> list[Signature]:
 def matches(text: str, signatures: list[Signature]) -> Iterator[Match]:
     """Search text that is lower-case, with straight quotes and single spaces."""
     for decoy in manifest.load("signatures")["decoys"]:
-        text = re.sub(decoy, lambda found: "~" * len(found[0]), text)
+        text = re.sub(decoy, lambda decoy_match: "~" * len(decoy_match[0]), text)
     for signature in signatures:
-        for found in re.finditer(signature.pattern, text):
-            details = {name: value for name, value in found.groupdict().items() if value}
+        for hit in re.finditer(signature.pattern, text):
+            details = {name: value for name, value in hit.groupdict().items() if value}
             finding_id = signature.id
-            if "cupti" in details:
-                if (error := _cupti_error(details["cupti"].upper())) is None:
+            if error_word := details.get("cupti"):
+                if (error := _cupti_error(error_word.upper())) is None:
                     continue
                 details["cupti"], finding_id = error
-            yield Match(signature, finding_id, found.start(), found.end(), details)
+            yield Match(signature, finding_id, hit.start(), hit.end(), details)
 
 
-def _cupti_error(word: str) -> tuple[str, str] | None:
-    """The full name and the finding, for an error that a program gave by number or by name."""
+class _CuptiError(NamedTuple):
+    full_name: str
+    finding_id: str
+
+
+def _cupti_error(word: str) -> _CuptiError | None:
+    """Look up an error that a program gave by number or by name."""
     errors = manifest.load("signatures")["cupti_errors"]
     # A name may run into the next line's first word, or be cut short by a wrap.
     if known := [row for row in errors if word == str(row[0]) or word.startswith(row[1])]:
         number, name, finding_id = max(known, key=lambda row: len(row[1]))
-        return f"CUPTI_ERROR_{name} ({number})", finding_id
+        return _CuptiError(f"CUPTI_ERROR_{name} ({number})", finding_id)
     if any(name.startswith(word) for _, name, _ in errors):
         return None
-    return f"error {word}" if word.isdigit() else f"CUPTI_ERROR_{word}", "cupti-error"
+    return _CuptiError(f"error {word}" if word.isdigit() else f"CUPTI_ERROR_{word}", "cupti-error")

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nsysup import owner
-from nsysup.files import names_in, text_of, write_whole
-from nsysup.urls import file_name, split_credentials
+from nsysup.system import owner
+from nsysup.system.files import names_in, text_of, write_whole
+from nsysup.system.urls import file_name, split_credentials
 
 _ENTRY_NAME = re.compile(r"\.?[0-9a-f]{16}-(?P<file>.+?)(?P<suffix>\.json(\..*)?|\.(?P<owner>[^.]+)\.part)?")
 _RELEASED = "released"
@@ -68,12 +68,12 @@ class Cached(NamedTuple):
 
 
 def contents(cache_dir: Path) -> list[Cached]:
-    found = []
+    downloads = []
     for path, match in _own_files(cache_dir):
         if not match["suffix"] or match["owner"]:
             with suppress(FileNotFoundError):
-                found.append(Cached(match["file"], path, path.stat().st_size, not match["owner"]))
-    return found
+                downloads.append(Cached(match["file"], path, path.stat().st_size, not match["owner"]))
+    return downloads
 
 
 def clean(cache_dir: Path) -> list[Cached]:

@@ -5,17 +5,22 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from nsysup.background import Background
 from nsysup.errors import NsysupError
-from nsysup.events import Events
 from nsysup.fetch.cache import Entry
 from nsysup.fetch.errors import Changed, NotFound
 from nsysup.fetch.http import Http
 from nsysup.fetch.transfer import Edition, Transfer
-from nsysup.files import human_size, read_chunks
-from nsysup.urls import local_path, redacted
+from nsysup.system.background import Background
+from nsysup.system.events import Events
+from nsysup.system.files import human_size, read_chunks
+from nsysup.system.urls import local_path, redacted
+
+
+class _Resumption(NamedTuple):
+    bytes_held: int = 0
+    edition: Edition | None = None  # That of the file from which they came.
 
 
 class Download:
@@ -35,8 +40,12 @@ class Download:
         self._hash = hashlib.sha256()
         self.chunks = Background(self._measured())
 
+    def save_as(self, path: Path) -> None:
+        with path.open("wb") as file:
+            file.writelines(self.chunks)
+
     def finish(self) -> str:
-        """Read whatever is left, and give the SHA-256 of it all."""
+        """Read whatever is left, and return the SHA-256 of it all."""
         for _ in self.chunks:
             pass
         self._events.progress_ended()
@@ -115,25 +124,26 @@ class Download:
             if self._entry and self._part:
                 with suppress(OSError):
                     self._entry.record(size=edition.size, validator=edition.validator)
-                yield from read_chunks(self._part) if have else ()
+                if have:
+                    yield from read_chunks(self._part)
             yield self._saved(first)
             yield from map(self._saved, fresh)
 
-    def _open_part(self) -> tuple[int, Edition | None]:
-        """Start or take over a part file. Gives how much it holds, and of which edition."""
+    def _open_part(self) -> _Resumption:
+        """Start a part file, or take over an earlier run's."""
         if not self._entry:
-            return 0, None
+            return _Resumption()
         try:
             self._part = self._entry.claim_part()
             self._writer = self._part.open("ab")
             facts = self._entry.facts()
             have, edition = self._writer.tell(), Edition(facts.get("size"), facts.get("validator"))
             if isinstance(edition.size, int) and 0 < have <= edition.size:
-                return have, edition
+                return _Resumption(have, edition)
             self._writer.truncate(0)
         except OSError as error:
             self._go_on_uncached(error)
-        return 0, None
+        return _Resumption()
 
     def _saved(self, chunk: bytes) -> bytes:
         if writer := self._writer:

@@ -14,7 +14,7 @@ from nsysup import __version__
 from nsysup.errors import NsysupError
 from nsysup.fetch.errors import Interrupted, NotFound, Unreachable
 from nsysup.settings import Settings
-from nsysup.urls import redacted, split_credentials
+from nsysup.system.urls import redacted, split_credentials
 
 # httpx has no option for it, and at 64 kB a read, its overhead is a tenth of an install.
 httpcore.HTTP11Connection.READ_NUM_BYTES = 1 << 20

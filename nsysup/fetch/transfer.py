@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import httpx
 
-from nsysup.background import Background
 from nsysup.errors import NsysupError
-from nsysup.events import Events
 from nsysup.fetch.errors import Changed, Interrupted, Unreachable
 from nsysup.fetch.http import Http, cut_off
-from nsysup.urls import redacted
+from nsysup.system.background import Background
+from nsysup.system.events import Events
+from nsysup.system.urls import redacted
 
 # Their product is the most that waits in memory for its turn.
 SEGMENT_SIZE = 4 << 20
@@ -49,7 +49,7 @@ class Transfer:
         self._retries = 0
 
     def chunks(self, start: int = 0) -> Generator[bytes, None, None]:
-        with closing(self._patiently(start, start + SEGMENT_SIZE)) as first:
+        with closing(self._read_with_retries(start, start + SEGMENT_SIZE)) as first:
             yield next(first, b"")
             size = self.edition.size if self.edition and self._serves_ranges else None
             starts = deque(range(start + SEGMENT_SIZE, size or 0, SEGMENT_SIZE))
@@ -59,7 +59,10 @@ class Transfer:
             def start_more() -> None:
                 while starts and len(ahead) < max(connections - 1, 1):
                     offset = starts.popleft()
-                    ahead.append((offset, Background(self._once(offset, offset + SEGMENT_SIZE), depth=0)))
+                    # Deep enough for the whole range, so that its connection never waits for its turn.
+                    ahead.append(
+                        (offset, Background(self._read_once(offset, offset + SEGMENT_SIZE), depth=SEGMENT_SIZE))
+                    )
 
             try:
                 start_more()
@@ -74,17 +77,17 @@ class Transfer:
                             yield chunk
                     except (Interrupted, Unreachable):
                         connections -= 1  # The server may limit them.
-                        yield from self._patiently(position, end)
+                        yield from self._read_with_retries(position, end)
             finally:
                 for _, segment in ahead:
                     segment.close()
 
-    def _patiently(self, position: int, end: int) -> Generator[bytes, None, None]:
+    def _read_with_retries(self, position: int, end: int) -> Generator[bytes, None, None]:
         """Read a range, retrying from where it broke. Only failures in a row lengthen the wait."""
         failures = 0
         while True:
             try:
-                for chunk in self._once(position, end):
+                for chunk in self._read_once(position, end):
                     position += len(chunk)
                     failures = 0
                     yield chunk
@@ -102,7 +105,7 @@ class Transfer:
                 failures += 1
                 self._retries += 1
 
-    def _once(self, position: int, end: int) -> Iterator[bytes]:
+    def _read_once(self, position: int, end: int) -> Iterator[bytes]:
         """Read a range with no retry. From a server that has never served one, read to the file's end."""
         while not self._is_done(position, end):
             headers = {"Range": f"bytes={position}-{end - 1}"} if self._ask_for_ranges else {}
@@ -129,7 +132,7 @@ class Transfer:
         return (size is not None and position >= size) or (self._serves_ranges and position >= end)
 
     def _admit(self, response: httpx.Response, position: int) -> int | None:
-        """Check that a response is of the same file, and give its offset. None: ask again, plainly."""
+        """Check that a response is of the same file, and return its offset. None: ask again, plainly."""
         headers = response.headers
         part = re.fullmatch(r"bytes ([0-9]+)-[0-9]+/([0-9]+)", headers.get("Content-Range", ""))
         if response.status_code == 200:

@@ -1,43 +1,34 @@
-"""Every nsys on this machine: its version, who put it there, and whether it runs."""
+"""Every copy of a program on this machine: its version, who put it there, and whether it runs."""
 
 import glob
 import os
+import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from nsysup import elf, nsys_tree
-from nsysup.files import text_of
 from nsysup.machine.driver import TIMEOUT
 from nsysup.machine.packages import NSYS_CLI, Package
-from nsysup.process import Result
 from nsysup.settings import Settings
-from nsysup.versions import Version, parse_name
+from nsysup.system import elf
+from nsysup.system.files import text_of
+from nsysup.system.process import Result
+from nsysup.tools.tool import ProgramTool
+from nsysup.versions import Version, dotted, parse_version
 
 OURS, PIP = "nsysup", "pip"
-_IN_TREE = "target-linux-*/nsys"
-_USUAL_PLACES = (
-    "/usr/local/cuda*/bin/nsys",
-    f"/usr/local/cuda*/[nN]sight*[sS]ystems-*/{_IN_TREE}",
-    f"/usr/local/cuda*/nsight-compute-*/host/{_IN_TREE}",
-    f"/opt/nvidia/nsight-systems*/*/{_IN_TREE}",
-    f"/opt/nvidia/nsight-compute/*/host/{_IN_TREE}",
-    f"/opt/nvidia/hpc_sdk/*/*/profilers/Nsight_Systems/{_IN_TREE}",
-    f"/opt/nvidia/hpc_sdk/*/*/profilers/*/Nsight_Systems/{_IN_TREE}",
-    f"/usr/lib/nsight-systems/{_IN_TREE}",
-)
-_IN_PREFIX = (f"nsight-systems-*/{_IN_TREE}", f"nsight-compute*/host/{_IN_TREE}", f"nsight-compute/*/host/{_IN_TREE}")
 _PREFIX_VARIABLES = ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
 
 
 class Copy(NamedTuple):
+    tool: ProgramTool
     path: Path
     origin: str
     version: Version | None
     on_path: bool
     answer: Result | None  # To `--version`. None if it was not asked.
-    package: Package | None = None
+    package: Package | None = None  # pip's stale one, if the copy is its.
 
     @property
     def works(self) -> bool:
@@ -47,61 +38,73 @@ class Copy(NamedTuple):
     def is_script(self) -> bool:
         return text_of(self.path, 2) == "#!"
 
+    def __str__(self) -> str:
+        version = dotted(self.version) if self.version else "of unknown version"
+        return f"{self.tool} {version} ({self.origin}) at {self.path}"
+
 
 def find_copies(
-    settings: Settings, on_path: Sequence[Path], ours: Mapping[Path, Version], packages: Sequence[Package]
+    tool: ProgramTool,
+    settings: Settings,
+    on_path: Sequence[Path],
+    ours: Mapping[Path, Version],
+    packages: Sequence[Package],
 ) -> list[Copy]:
-    """PATH's copies in order, then nsysup's, then those in the usual folders. Each file appears once."""
-    patterns = list(_USUAL_PLACES)
-    for prefix in filter(None, map(settings.environ.get, _PREFIX_VARIABLES)):
-        patterns += [f"{glob.escape(prefix)}/{pattern}" for pattern in _IN_PREFIX]
-    usual = [Path(found) for pattern in patterns for found in sorted(glob.glob(pattern))]
-    # A full install also carries other processors' targets, which are no copies of their own.
-    usual = [path for path in usual if path.parent.name in ("bin", settings.host.target_folder)]
-    usual += [package.prefix / "bin/nsys" for package in packages if package.name == NSYS_CLI]
-    versions = {path.resolve(): version for path, version in ours.items()}
-    paths: dict[Path, Path] = {}
-    for path in filter(os.path.isfile, (*on_path, *ours, *usual)):
-        paths.setdefault(path.resolve(), path)
+    """Return PATH's copies in order, then nsysup's, then those in the usual folders. Each file appears once."""
+    stale_packages = [package for package in packages if package.name == NSYS_CLI]
+    from_pip = [package.prefix / "bin" / tool.name for package in stale_packages]
+    our_versions = {path.resolve(): version for path, version in ours.items()}
+    by_real_path: dict[Path, Path] = {}
+    for path in filter(os.path.isfile, (*on_path, *ours, *_in_usual_places(tool, settings), *from_pip)):
+        by_real_path.setdefault(path.resolve(), path)
 
     def examine(real: Path, path: Path) -> Copy:
-        if real in versions:
-            return Copy(path, OURS, versions[real], path in on_path, None)
-        package = next((each for each in packages if each.name == NSYS_CLI and each.owns(path)), None)
-        answer = nsys_tree.ask_version(path, settings.environ, TIMEOUT)
-        origin = PIP if package else _origin(path, settings)
-        return Copy(path, origin, _version(real, answer, package), path in on_path, answer, package)
+        if real in our_versions:
+            return Copy(tool, path, OURS, our_versions[real], path in on_path, None)
+        package = next((package for package in stale_packages if package.owns(path)), None)
+        answer = tool.ask_version(path, settings.environ, TIMEOUT)
+        origin = PIP if package else _origin(tool, path, settings)
+        return Copy(tool, path, origin, _version(tool, real, answer, package), path in on_path, answer, package)
 
     with ThreadPoolExecutor(16) as pool:
-        return list(pool.map(examine, paths, paths.values()))
+        return list(pool.map(examine, by_real_path, by_real_path.values()))
 
 
-def _version(real: Path, answer: Result, package: Package | None) -> Version | None:
-    found = nsys_tree.version_in(answer.output) if answer.ok else None
-    found = found or (parse_name(package.version) if package else None)
-    if found:
-        return found[0]
-    return nsys_tree.version_built_in(real) if elf.machine_of(real) else None
+def _in_usual_places(tool: ProgramTool, settings: Settings) -> list[Path]:
+    patterns = list(tool.usual_places)
+    for prefix in filter(None, map(settings.environ.get, _PREFIX_VARIABLES)):
+        patterns += [f"{glob.escape(prefix)}/{pattern}" for pattern in tool.places_in_prefix]
+    paths = [Path(name) for pattern in patterns for name in sorted(glob.glob(pattern))]
+    # A full install also carries other processors' targets, which are no copies of their own.
+    return [path for path in paths if path.parent.name == "bin" or tool.arch_of_place(path) is settings.host]
 
 
-def _origin(path: Path, settings: Settings) -> str:
+def _version(tool: ProgramTool, real: Path, answer: Result, package: Package | None) -> Version | None:
+    if answer.ok and (printed := tool.version_in(answer.output)):
+        return printed.version
+    if package and (recorded := parse_version(package.version)):
+        return recorded.version
+    return tool.version_built_in(real) if elf.machine_of(real) else None
+
+
+def _origin(tool: ProgramTool, path: Path, settings: Settings) -> str:
     real = path.resolve()
     both = f"{path} {real}".lower()
     # Lmod and Environment Modules both count the PATH entries that modules added.
     counted = (settings.environ.get(name, "") for name in ("__LMOD_REF_COUNT_PATH", "__MODULES_SHARE_PATH"))
     modules = [name.lower() for name in settings.environ.get("LOADEDMODULES", "").split(":") if name]
     named_like_module = any(name in both or name.replace("/", "-") in both for name in modules)
-    signs = {
-        "Nsight Compute": "nsight-compute" in both or "nsight_compute" in both,
+    signs = {origin: bool(re.search(pattern, both)) for origin, pattern in tool.bundled_by.items()}
+    signs |= {
         "module": bool(modules) and (named_like_module or any(f"{path.parent}:" in text for text in counted)),
-        "conda": any(os.path.isdir(parent / "conda-meta") for parent in path.parents[:4]),
-        "HPC SDK": "hpc_sdk" in both or "/profilers/nsight_systems" in both,
+        "conda": any(os.path.isdir(parent / "conda-meta") for parent in path.parents[:5]),
+        "HPC SDK": "hpc_sdk" in both or "/profilers/nsight_" in both,
         "CUDA toolkit": "/cuda" in both or os.path.exists(path.parent / "nvcc"),
-        "apt": ("/usr/lib/" in both and "/nsight-systems/" in both) or _is_in_dpkg(real),
+        "apt": ("/usr/lib/" in both and "/nsight-" in both) or _is_in_dpkg(real),
     }
     return next((origin for origin, is_seen in signs.items() if is_seen), "other")
 
 
 def _is_in_dpkg(real: Path) -> bool:
-    lists = glob.glob("/var/lib/dpkg/info/nsight-systems*.list")
+    lists = glob.glob("/var/lib/dpkg/info/nsight-*.list")
     return any(f"{real}\n" in text_of(file, limit=-1) for file in lists)

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from nsysup.files import text_of
 from nsysup.settings import Settings
+from nsysup.system.files import text_of
 from nsysup.versions import Version, numbers
 
 # Under 5 s, with the time that it takes to kill a hung child.
@@ -43,8 +43,8 @@ def find_nvidia_smi(settings: Settings) -> str | None:
     return settings.which("nvidia-smi") or settings.which(f"{_WSL_FOLDER}/nvidia-smi")
 
 
-def traces(settings: Settings) -> list[str]:
-    """The files that betray a driver, found without starting a process. They change when it does."""
+def files_of_driver(settings: Settings) -> list[str]:
+    """Return the driver's files, found without starting a process. They change when the driver does."""
     folders = settings.environ.get("LD_LIBRARY_PATH", "").split(":")
     folders += [f"/usr/lib/{settings.host.uname}-linux-gnu", "/usr/lib64", "/usr/lib", _WSL_FOLDER]
     places = [PROC_VERSION, find_nvidia_smi(settings), *(f"{folder}/libcuda.so.1" for folder in folders)]
@@ -54,7 +54,7 @@ def traces(settings: Settings) -> list[str]:
 def inspect(settings: Settings) -> Driver:
     from concurrent.futures import ThreadPoolExecutor
 
-    from nsysup import process
+    from nsysup.system import process
 
     def ask(*argv: str) -> process.Result:
         return process.run(argv, settings.environ, timeout=TIMEOUT)
@@ -88,7 +88,7 @@ def module_version(text: str) -> str | None:
 
 
 def _libcuda_version(settings: Settings) -> str | None:
-    matches = (re.search(r"libcuda\.so\.([0-9]{3,}\.[0-9.]+)$", path) for path in traces(settings))
+    matches = (re.search(r"libcuda\.so\.([0-9]{3,}\.[0-9.]+)$", path) for path in files_of_driver(settings))
     return next((match[1] for match in matches if match), None)
 
 

@@ -4,8 +4,8 @@ import os
 import re
 from typing import NamedTuple
 
-from nsysup.files import names_in, text_of
 from nsysup.settings import Settings
+from nsysup.system.files import names_in, text_of
 
 _CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
 

@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
+from xml.etree import ElementTree
 
-from nsysup import process
-from nsysup.files import text_of
 from nsysup.machine import host
 from nsysup.machine.driver import TIMEOUT, find_nvidia_smi
 from nsysup.settings import Settings
+from nsysup.system import process
+from nsysup.system.files import text_of
 
 PIPE_VARIABLE = "CUDA_MPS_PIPE_DIRECTORY"
 _DEFAULT_PIPES = "/tmp/nvidia-mps"
@@ -26,7 +27,7 @@ class Mps(NamedTuple):
 def inspect(settings: Settings, processes: Sequence[host.Process], *, ask_smi: bool) -> Mps | None:
     """None if no daemon is running."""
     pipes = settings.environ.get(PIPE_VARIABLE) or _DEFAULT_PIPES
-    candidates = (each.pid for each in processes if _CONTROL.startswith(each.name) and len(each.name) == 15)
+    candidates = (running.pid for running in processes if _CONTROL.startswith(running.name) and len(running.name) == 15)
     daemons = {pid: _pipes_of(pid) for pid in candidates if _CONTROL in text_of(f"/proc/{pid}/cmdline")}
     # The control socket outlives a daemon, so it proves nothing by itself.
     recorded = text_of(f"{pipes}/{_CONTROL}.pid").strip()
@@ -70,6 +71,9 @@ def _ask(settings: Settings, pipes: str, question: str) -> list[int] | None:
 def _marked_clients(settings: Settings) -> list[int]:
     smi = find_nvidia_smi(settings)
     report = process.run([smi, "-q", "-x"], settings.environ, timeout=TIMEOUT).stdout if smi else ""
-    entries = re.findall(r"<process_info>(.*?)</process_info>", report, re.DOTALL)
-    pids = (re.search(r"<pid>([0-9]+)<", entry) for entry in entries if "<type>M+C<" in entry)
-    return [int(match[1]) for match in pids if match]
+    try:
+        entries = ElementTree.fromstring(report).iter("process_info")
+    except ElementTree.ParseError:
+        return []
+    pids = (entry.findtext("pid", "") for entry in entries if entry.findtext("type") == "M+C")
+    return [int(pid) for pid in pids if pid.isdecimal()]

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from nsysup.files import names_in, text_of
 from nsysup.settings import Settings
+from nsysup.system.distributions import recorded_files
+from nsysup.system.files import names_in, text_of
 
 NSYS_CLI, DLPROF = "nvidia-nsys-cli", "nvidia-dlprof"
 _MANAGED = "EXTERNALLY-MANAGED"
@@ -26,17 +27,16 @@ class Package(NamedTuple):
     def site(self) -> Path:
         return self.info.parent
 
-    def files(self) -> list[str]:
-        rows = text_of(self.info / "RECORD", limit=-1).splitlines()
-        return [os.path.normpath(self.site / row.rsplit(",", 2)[0].strip('"')) for row in rows]
+    def files(self) -> list[Path]:
+        return recorded_files(self.info)
 
     def owns(self, program: Path) -> bool:
-        real, files = program.resolve(), self.files()
         if program.parent.name == "shims":  # pyenv's, which stand for each of its Pythons' programs.
-            return self.prefix.parent.parent == program.parent.parent and (self.prefix / "bin/nsys").exists()
+            return self.prefix.parent.parent == program.parent.parent and (self.prefix / "bin" / program.name).exists()
+        files = self.files()
         if not files:
             return program == self.prefix / "bin" / program.name
-        return any(os.path.realpath(file) == str(real) for file in files if file.endswith(f"/{program.name}"))
+        return any(file.resolve() == program.resolve() for file in files if file.name == program.name)
 
 
 def find(settings: Settings, programs: Iterable[Path] = ()) -> list[Package]:
@@ -47,14 +47,14 @@ def find(settings: Settings, programs: Iterable[Path] = ()) -> list[Package]:
     named = map(settings.environ.get, ("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONUSERBASE"))
     prefixes += [*map(Path, filter(None, named)), settings.home / ".local", Path(sys.prefix)]
     prefixes += [parent for program in programs for parent in program.resolve().parents[1:8]]
-    found: dict[str, Package] = {}
+    packages: dict[str, Package] = {}
     for prefix in dict.fromkeys(prefixes):
         for site in _sites(prefix):
             for entry in names_in(site):
                 if match := re.fullmatch(r"(nvidia[\w.]*)-([0-9][^-]*).*\.(dist|egg)-info", entry, re.IGNORECASE):
                     package = Package(canonicalize_name(match[1]), match[2], site / entry, prefix)
-                    found.setdefault(os.path.realpath(package.info), package)
-    return list(found.values())
+                    packages.setdefault(os.path.realpath(package.info), package)
+    return list(packages.values())
 
 
 def uninstall_command(package: Package, names: Iterable[str], settings: Settings) -> list[str]:

@@ -4,9 +4,13 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from nsysup import nsys_tree
-from nsysup.platforms import CUPTI, Arch, Tool
-from nsysup.versions import Spec, Version, dotted
+from nsysup.errors import NsysupError
+from nsysup.system.arch import Arch
+from nsysup.tools import runner_of
+from nsysup.tools.spec import Spec
+from nsysup.tools.suitability import Hardware, Objection
+from nsysup.tools.tool import Tool
+from nsysup.versions import Version, dotted
 
 
 class Installation(NamedTuple):
@@ -26,30 +30,39 @@ class Installation(NamedTuple):
 
     @property
     def is_usable(self) -> bool:
-        if self.tool is CUPTI:
-            return nsys_tree.find_cupti_library(self.folder) is not None
-        return nsys_tree.find_program(self.folder, "nsys", self.arch) is not None
-
-    def program(self, name: str) -> Path | None:
-        found = nsys_tree.find_program(self.folder, name, self.arch)
-        return Path(found) if found else None
+        return self.tool.find_binary(self.folder, self.arch) is not None
 
     @property
     def binary(self) -> Path:
-        """nsys itself, or the CUPTI library. For a link whose original is gone, where it should be."""
-        if self.tool is CUPTI:
-            return Path(nsys_tree.find_cupti_library(self.folder) or f"{self.folder}/lib/libcupti.so")
-        return self.program("nsys") or self.path / "bin/nsys"
+        """The tool's main program, or its library. For a link whose original is gone, where that should be."""
+        binary = self.tool.find_binary(self.folder, self.arch)
+        return Path(binary) if binary else self.path / self.tool.binary_places(self.arch)[-1]
+
+    def program(self, name: str) -> Path | None:
+        program = runner_of(self.tool).find_program(self.folder, name, self.arch)
+        return Path(program) if program else None
 
     @property
     def bin_folder(self) -> Path:
-        """The folder for PATH. In an archive unpacked by hand, bin/nsys may be a broken template."""
-        is_sound = os.path.realpath(f"{self.folder}/bin/nsys") == os.path.realpath(self.binary)
-        return self.path / "bin" if is_sound else self.binary.parent
+        """The folder for PATH. In an archive unpacked by hand, bin/ may hold only a broken template."""
+        leads_to_binary = os.path.realpath(self.path / "bin" / self.tool.name) == os.path.realpath(self.binary)
+        return self.path / "bin" if leads_to_binary else self.binary.parent
 
     @property
     def cuda(self) -> Version | None:
-        return self.version[:2] if self.tool is CUPTI else nsys_tree.cuda_level(self.binary)
+        return self.tool.cuda_in_version(self.version) or self.tool.cuda_in_files(self.binary)
+
+    def objections(self, hardware: Hardware) -> list[Objection]:
+        return self.tool.objections(self.version, self.cuda if hardware.cuda else None, hardware)
+
+    def real_tree(self) -> Path:
+        """Return the folder that holds a program's whole install: for a linked one, the original's."""
+        binary = self.binary.resolve()
+        tree = runner_of(self.tool).tree_of(binary)
+        if tree is None:
+            message = f"{self} is linked to {binary}, which is not part of a whole install"
+            raise NsysupError(message, f"Run `nsysup install {self.spec} --force`.")
+        return tree
 
     def __str__(self) -> str:
         return f"{self.tool} {dotted(self.version)}"

@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import filelock
 
-from nsysup.events import Events
-from nsysup.files import exact_modes
 from nsysup.store.store import Store
+from nsysup.system.events import Events
+from nsysup.system.files import exact_modes
 
 DEFAULT_WAIT_SECONDS = 900.0
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nsysup.files import read_chunks, text_of, write_whole
+from nsysup.system.files import read_chunks, text_of, write_whole
 
 RECEIPT_FILE = ".nsysup-receipt.json"
 FILE_LIST = ".nsysup-files.json"
@@ -55,7 +55,7 @@ def write_file_list(tree: Path, checksums: Mapping[int, int]) -> None:
 
 def changes(tree: Path) -> dict[str, str]:
     """Each file that is "missing" or "altered". Only a file whose time has moved is read."""
-    found = {}
+    changed = {}
     for name, recorded in _object_in(f"{tree}/{FILE_LIST}").items():
         path = f"{tree}/{name}"
         try:
@@ -68,8 +68,8 @@ def changes(tree: Path) -> dict[str, str]:
         except (OSError, TypeError, ValueError):
             is_same = False
         if not is_same:
-            found[name] = "altered" if os.path.lexists(path) else "missing"
-    return found
+            changed[name] = "altered" if os.path.lexists(path) else "missing"
+    return changed
 
 
 def _object_in(path: str) -> dict[str, Any]:

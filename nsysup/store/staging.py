@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from nsysup import nsys_tree, owner
-from nsysup.files import names_in, remove_tree, text_of, write_whole
-from nsysup.platforms import ARCHES
 from nsysup.store import receipt
 from nsysup.store.store import Store
+from nsysup.system import owner
+from nsysup.system.arch import ARCHES
+from nsysup.system.files import names_in, remove_tree, text_of, write_whole
+from nsysup.tools import TOOLS
 
 # In a work folder: the finished tree, and a note of the store folder that is being cleared for it.
 _READY, _INTENT = "ready", "intent"
@@ -36,7 +37,7 @@ def work_folder(store: Store) -> Iterator[Path]:
         yield folder
     finally:
         stop.set()
-        _wind_up(store, folder)
+        _finish_and_delete(store, folder)
 
 
 def recover(store: Store) -> None:
@@ -47,7 +48,7 @@ def recover(store: Store) -> None:
             with suppress(OSError):  # Another user's, or another process was quicker.
                 claimed = store.staging / owner.token()
                 if os.access(path, os.W_OK, follow_symlinks=False):
-                    _wind_up(store, path.rename(claimed))
+                    _finish_and_delete(store, path.rename(claimed))
 
 
 def publish(tree: Path, destination: Path) -> bool:
@@ -80,13 +81,17 @@ def remove(store: Store, work: Path, destination: Path) -> None:
         if error.errno != errno.EXDEV:
             raise
         with suppress(FileNotFoundError):  # Another process finished it.
-            _remove_in_place(destination)
+            _remove_in_place(store, destination)
 
 
-def _remove_in_place(tree: Path) -> None:
-    """First what makes it count as installed, and last the receipt, which says that the rest is ours."""
-    for place in _signs_of_life(tree):
-        remove_tree(place)
+def _remove_in_place(store: Store, tree: Path) -> None:
+    """Remove first the binary, by which a tree counts as installed, and last the receipt, which marks it as ours."""
+    while binary := _binary_in(store, tree):
+        # The real file goes first, so that one step ends its links too. A linked original is not ours to touch.
+        ours = [path for path in (binary.resolve(), binary) if path.parent.resolve().is_relative_to(tree.resolve())]
+        if not ours:
+            break
+        ours[0].unlink()
     for name in names_in(tree):
         if name != receipt.RECEIPT_FILE:
             remove_tree(tree / name)
@@ -94,37 +99,30 @@ def _remove_in_place(tree: Path) -> None:
     tree.rmdir()
 
 
-def _signs_of_life(tree: Path) -> list[Path]:
-    """The files by which a tree counts as installed. The real one is first, so that one step ends its links too."""
-    by_rank = zip(*(nsys_tree.program_places("nsys", arch) for arch in ARCHES), strict=True)
-    places = [tree / place for rank in by_rank for place in rank]
-    library = nsys_tree.find_cupti_library(tree)
-    places += [Path(library).resolve(), Path(library)] if library else []
-    # In a linked installation these paths lead into the original, which is not ours to touch.
-    inside = [place for place in places if place.parent.resolve().is_relative_to(tree.resolve())]
-    return [place for place in inside if os.path.lexists(place)]
+def _binary_in(store: Store, tree: Path) -> Path | None:
+    """Return the file by which one of the store's trees counts as installed."""
+    for tool in TOOLS:
+        for arch in ARCHES:
+            if tree.parent == store.folder(tool, arch) and (binary := tool.find_binary(tree, arch)):
+                return Path(binary)
+    return None
 
 
-def _wind_up(store: Store, work: Path) -> None:
+def _finish_and_delete(store: Store, work: Path) -> None:
     """Carry out a work folder's intent if it was cut short, then delete the folder."""
     intent = Path(text_of(work / _INTENT))
     destination = store.root / intent
     if intent.parts and not intent.is_absolute() and ".." not in intent.parts:
         with suppress(OSError):
-            if destination.is_dir() and not destination.is_symlink() and not _is_alive(destination):
-                _remove_in_place(destination)
+            if destination.is_dir() and not destination.is_symlink() and not _binary_in(store, destination):
+                _remove_in_place(store, destination)
             if (work / _READY).is_dir():
                 publish(work / _READY, destination)
         remove_tree(work / _INTENT)  # Before `ready` is taken apart, so that half of it is never published.
     remove_tree(work)
 
 
-def _is_alive(tree: Path) -> bool:
-    has_nsys = any(nsys_tree.find_program(tree, "nsys", arch) for arch in ARCHES)
-    return has_nsys or nsys_tree.find_cupti_library(tree) is not None
-
-
-def _exchange(one: Path, other: Path) -> bool:
+def _exchange(first: Path, other: Path) -> bool:
     """Swap two folders atomically, where the C library and the file system can."""
     try:
         import ctypes
@@ -132,4 +130,4 @@ def _exchange(one: Path, other: Path) -> bool:
         renameat2 = ctypes.CDLL(None).renameat2
     except (ImportError, AttributeError):
         return False
-    return bool(renameat2(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0)
+    return bool(renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0)

@@ -6,11 +6,13 @@ from functools import cached_property
 from pathlib import Path
 
 from nsysup.errors import NsysupError
-from nsysup.files import make_folder, names_in, temporary_name, text_of
-from nsysup.platforms import ARCH_BY_NAME, Arch, Tool
 from nsysup.settings import META_FOLDER, Settings
 from nsysup.store.installation import Installation
-from nsysup.versions import Spec, Version, dotted, parse_name, starts_with
+from nsysup.system.arch import ARCH_BY_NAME, Arch
+from nsysup.system.files import make_folder, names_in, temporary_name, text_of
+from nsysup.tools.spec import Spec
+from nsysup.tools.tool import Tool
+from nsysup.versions import Version, dotted, parse_version, starts_with
 
 FORMAT = "1"
 
@@ -26,9 +28,9 @@ class Store:
     @cached_property
     def arch(self) -> Arch:
         """That of the machine that made the store. Its installations are at the top."""
-        found = text_of(self.meta / "format").strip()
-        if found not in ("", FORMAT):
-            message = f"the store {self.root} has format {found[:20]}, and this nsysup reads format {FORMAT}"
+        format_number = text_of(self.meta / "format").strip()
+        if format_number not in ("", FORMAT):
+            message = f"the store {self.root} has format {format_number[:20]}, and this nsysup reads format {FORMAT}"
             raise NsysupError(message, "Upgrade nsysup.")
         return ARCH_BY_NAME.get(text_of(self.meta / "arch").strip(), self.host)
 
@@ -41,15 +43,15 @@ class Store:
     def entries(self, tool: Tool, arch: Arch, prefix: Version = ()) -> list[Installation]:
         """Everything with a version for a name, usable or not, less the short names."""
         folder, start = self.folder(tool, arch), dotted(prefix)
-        found = []
+        entries = []
         with suppress(OSError), os.scandir(folder) as listing:
             for entry in listing:
                 name = entry.name
                 if not name.startswith(start) or (entry.is_symlink() and is_short_name(name, os.readlink(entry))):
                     continue
-                if (parsed := parse_name(name)) and starts_with(parsed[0], prefix):
-                    found.append(Installation(tool, parsed[0], arch, entry.path, self.root))
-        return sorted(found, key=lambda each: each.folder)
+                if (parsed := parse_version(name)) and starts_with(parsed.version, prefix):
+                    entries.append(Installation(tool, parsed.version, arch, entry.path, self.root))
+        return sorted(entries, key=lambda installation: installation.folder)
 
     def make_folder(self, folder: Path) -> None:
         """Make a folder that all who may write the store may write too, whatever our umask."""
@@ -87,9 +89,11 @@ class Store:
         """The links to set, or with None to remove. What we did not make is never among them."""
         folder = self.folder(tool, arch)
         wanted: dict[str, str | None] = dict.fromkeys(names_in(folder))
-        for each in sorted(self.entries(tool, arch), key=lambda each: each.version):
-            for length in range(1, len(each.version) + 1) if each.is_usable else ():
-                wanted[dotted(each.version[:length])] = each.path.name
+        for installation in sorted(self.entries(tool, arch), key=lambda installation: installation.version):
+            if not installation.is_usable:
+                continue
+            for length in range(1, len(installation.version) + 1):
+                wanted[dotted(installation.version[:length])] = installation.path.name
 
         def is_stale(name: str, target: str | None) -> bool:
             try:
@@ -118,7 +122,7 @@ class Store:
 
 
 def is_short_name(name: str, target: str) -> bool:
-    return target.startswith((f"{name}.", f"{name}-")) and parse_name(target) is not None
+    return target.startswith((f"{name}.", f"{name}-")) and parse_version(target) is not None
 
 
 class Stores:
@@ -138,17 +142,19 @@ class Stores:
         return next(store for store in self.all if store.root == installation.store_root)
 
     def entries(self, tool: Tool, arch: Arch, prefix: Version = ()) -> list[Installation]:
-        return [each for store in self.all for each in store.entries(tool, arch, prefix)]
+        return [installation for store in self.all for installation in store.entries(tool, arch, prefix)]
 
     def installed(self, tool: Tool, arch: Arch) -> list[Installation]:
         """Oldest first, and each version once."""
         by_version: dict[Version, Installation] = {}
-        for each in self.entries(tool, arch):
-            if each.version not in by_version and each.is_usable:
-                by_version[each.version] = each
+        for installation in self.entries(tool, arch):
+            if installation.version not in by_version and installation.is_usable:
+                by_version[installation.version] = installation
         return [by_version[version] for version in sorted(by_version)]
 
     def find(self, spec: Spec, arch: Arch) -> Installation | None:
         """The newest match, and of equals the first store's."""
-        matches = sorted(self.entries(spec.tool, arch, spec.prefix), key=lambda each: each.version, reverse=True)
-        return next((each for each in matches if each.is_usable), None)
+        matches = sorted(
+            self.entries(spec.tool, arch, spec.prefix), key=lambda installation: installation.version, reverse=True
+        )
+        return next((installation for installation in matches if installation.is_usable), None)

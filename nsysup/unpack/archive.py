@@ -1,8 +1,7 @@
 """Tell an archive's format from its first bytes, and unpack it."""
 
 import re
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +12,7 @@ from nsysup.unpack.extractor import Extractor, Parts
 from nsysup.unpack.limits import MAX_HEADER_BYTES
 from nsysup.unpack.stream import Stream
 
-# The rest of the host folder stays: without its importer, nsys leaves a stream and no report.
-_GUI_ONLY = re.compile(r"libQt.*|libNvQtGui.*|libicu.*|nsys-ui.*|Mesa|Plugins|libexec|resources|translations")
+_SHARE_WITHOUT_GUI = 1 / 3  # The least of a release that --cli-only keeps.
 
 
 class Unpacked(NamedTuple):
@@ -25,19 +23,12 @@ class Unpacked(NamedTuple):
     checksums: dict[int, int] | None = None
 
 
-def is_gui_only(parts: Parts) -> bool:
-    return any(folder.startswith("host-linux") and _GUI_ONLY.fullmatch(name) for folder, name in pairwise(parts))
-
-
-def unpack(chunks: Iterable[bytes], folder: Path, *, cli_only: bool, check_md5: bool) -> Unpacked:
+def unpack(
+    chunks: Iterable[bytes], folder: Path, leave_out: Callable[[Parts], bool], *, cli_only: bool, check_md5: bool
+) -> Unpacked:
     """Unpack into a folder that does not exist yet."""
-
-    def leave_out(parts: Parts) -> bool:
-        # A redist archive carries the whole release twice more in .packages/, as a .deb and an .rpm.
-        return ".packages" in parts or (cli_only and is_gui_only(parts))
-
-    # The GUI is under two thirds of a release.
-    return _read(chunks, Extractor(folder, leave_out), share=1 / 3 if cli_only else 1, check_md5=check_md5)
+    share = _SHARE_WITHOUT_GUI if cli_only else 1
+    return _read(chunks, Extractor(folder, leave_out), share=share, check_md5=check_md5)
 
 
 def check(chunks: Iterable[bytes], scratch: Path) -> None:

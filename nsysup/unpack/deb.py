@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from email.parser import HeaderParser
 
 from nsysup.unpack import tar
 from nsysup.unpack.compression import decompressed
@@ -16,7 +17,7 @@ _MAX_CONTROL_BYTES = 64 << 20
 
 
 def extract(stream: Stream, extractor: Extractor, expect: Callable[[int], None]) -> str:
-    """Unpack the package's files, and give its name and version."""
+    """Unpack the package's files, and return its name and version."""
     stream.skip(len(MAGIC))
     fields: dict[str, str] = {}
     for _ in range(_MAX_AR_MEMBERS):
@@ -42,7 +43,7 @@ def _control_fields(packed: Stream) -> dict[str, str]:
     for member in tar.members(stream):
         if member.name.removeprefix("./") == "control":
             text = stream.read(min(member.size, MAX_HEADER_BYTES)).decode(errors="replace")
-            return dict(re.findall(r"^([\w-]+): *(.*)", text, re.MULTILINE))
+            return dict(HeaderParser().parsestr(text).items())
         if stream.position + member.size > _MAX_CONTROL_BYTES:
             break
     return {}

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from isal.isal_zlib import crc32
 
-from nsysup.files import human_size
+from nsysup.system.files import human_size
 from nsysup.unpack.errors import Damaged, Refused
 from nsysup.unpack.limits import MAX_MEMBERS, MAX_PATH_DEPTH, MAX_UNPACKED_BYTES
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import NamedTuple
 
-from nsysup.background import Background
+from nsysup.system.background import Background
 from nsysup.unpack import tar
 from nsysup.unpack.compression import is_compressed
 from nsysup.unpack.errors import CutOff, Damaged, Refused, UnreadableInstaller

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import IO, cast
 
-from nsysup.background import Background
+from nsysup.system.background import Background
 from nsysup.unpack.compression import decompressed
 from nsysup.unpack.errors import Damaged, Refused
 from nsysup.unpack.extractor import Extractor

@@ -19,7 +19,8 @@ EXAMPLES = CHECKOUT / "docs/examples"
 @pytest.fixture
 def box(box):
     """Podman with storage of its own, and settings that work inside a virtual machine."""
-    need_root(), need("podman", "runc")
+    need_root()
+    need("podman", "runc")
     configuration = {
         "containers.conf": b"""[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]
             [engine]\nruntime = "runc"\ncgroup_manager = "cgroupfs"\nevents_logger = "none"
@@ -70,7 +71,8 @@ def test_podman(box):
     box.run("install", "cupti@12.4.127", "--source", "pip", **pip_settings())
     done = box.run("mount", image, "--cupti", "12.4", "--counters", "--verify")
     mounts = done.stdout.split()
-    assert f"dst={NGC}," in mounts[1] and "Verified" in done.stderr
+    assert f"dst={NGC}," in mounts[1]
+    assert "Verified" in done.stderr
     assert OLD in podman_run(box, image, "nsys", "--version")
     podman_run(box, *mounts, image, *PROFILE)
     assert made_by(box) == b"2023@4@4@54"
@@ -100,13 +102,15 @@ def test_verify_names_a_missing_library(box):
         library.unlink()
     box.run("link", binaries.tree(NEW))
     said = box.fails("mount", import_image(box, root), "--verify")
-    assert "error [importer-broken]" in said and "libgssapi_krb5.so.2" in said
+    assert "error [importer-broken]" in said
+    assert "libgssapi_krb5.so.2" in said
 
 
 def test_apptainer(box):
     box.env["APPTAINER_USERNS"] = "1"
     box.call("apptainer", "build", "--mksquashfs-args", "-noD -noF", "test.sif", root_folder(box))
-    box.run("link", binaries.tree(NEW)), box.install_cupti("12.4.127")
+    box.run("link", binaries.tree(NEW))
+    box.install_cupti("12.4.127")
     mounts = box.run("mount", "test.sif", "--cupti", "12.4", "--verify").stdout.split()
     assert mounts[1].endswith(f"dst={NGC},ro")
     capture(box, "apptainer", "exec", "--bind", f"{box.cwd}:/out", *mounts, "test.sif", *PROFILE)
@@ -123,7 +127,9 @@ def test_compose(box):
     )
     service = json.loads(merged.stdout)["services"]["trainer"]
     own, ours = service["volumes"]
-    assert own["target"] == "/work" and ours["read_only"] and service["cap_add"] == ["SYS_ADMIN"]
+    assert own["target"] == "/work"
+    assert ours["read_only"]
+    assert service["cap_add"] == ["SYS_ADMIN"]
     assert ours["source"].replace("$$", "$") == f"{box.env['NSYSUP_ROOT']}/nsys/2031.1.1.10-1234567"
 
 
@@ -132,7 +138,9 @@ def test_the_example_dockerfiles(box):
     pip = ["/usr/bin/python3", "-m", "pip", "download", "--quiet", "--dest", wheels]
     box.call(*pip, CHECKOUT, "hatchling", **pip_settings())
     for name, packages in (("slim", []), ("python", ["python3-venv"])):
-        changes = [f"--change=ENV {each}" for each in ("PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels", f"PATH={PATH}")]
+        changes = [
+            f"--change=ENV {setting}" for setting in ("PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels", f"PATH={PATH}")
+        ]
         box.call("podman", "import", *changes, binaries.root_file_system(name, *packages), f"localhost/{name}")
     (box.cwd / "source").mkdir()
     needed = ("LICENSE", "README.md", "pyproject.toml", "nsysup", "manifests", "scripts")

@@ -32,7 +32,7 @@ def test_debians_own_layout(box):
     put_first(box, binaries.debian_layout(OLD) / "usr/bin")
     assert list(box.doctor()) == ["importer-missing"]
     assert box.json("which", "--all")[0]["origin"] == "apt"
-    sources = [each["evidence"][0] for each in box.json("doctor", "--probe", status=1)["findings"]]
+    sources = [finding["evidence"][0] for finding in box.json("doctor", "--probe", status=1)["findings"]]
     assert any("the probe's output" in line and "importer binary" in line for line in sources)
 
 
@@ -50,7 +50,8 @@ def test_a_binary_copied_alone(box):
 def test_an_importer_without_libssh(box):
     (linked_copy(box, OLD) / "host-linux-x64/libssh.so").unlink()
     (finding,) = box.doctor().values()
-    assert finding["id"] == "importer-broken" and "libssh-4" in finding["fix"][0]
+    assert finding["id"] == "importer-broken"
+    assert "libssh-4" in finding["fix"][0]
 
 
 def test_fix_cures_a_real_virtual_environment(box):
@@ -64,17 +65,20 @@ def test_fix_cures_a_real_virtual_environment(box):
     archives.write_tree(box.cwd, wheels)
     box.call("/usr/bin/python3", "-m", "venv", venv)
     box.call(venv / "bin/pip", "install", "--no-index", *wheels)
-    put_first(box, binaries.newest_nsys().parent), put_first(box, venv / "bin")
+    put_first(box, binaries.newest_nsys().parent)
+    put_first(box, venv / "bin")
     assert list(box.doctor()) == ["pip-shadow", "dlprof", "shadowed"]
     assert box.doctor("--fix", "--yes") == {}
-    assert box.nsys_version() == "2026.1.0.0" and "nvidia" not in box.call(venv / "bin/pip", "list").stdout
+    assert box.nsys_version() == "2026.1.0.0"
+    assert "nvidia" not in box.call(venv / "bin/pip", "list").stdout
 
 
 @pytest.mark.parametrize(("driver", "outcome"), [(None, "there is no driver"), ("535", "found no usable GPU")])
 def test_probe(box, driver, outcome):
     box.run("link", binaries.newest_nsys())
     report = box.json("doctor", "--probe", LD_LIBRARY_PATH=driver and binaries.libcuda(driver))
-    assert report["machine"]["probe"].startswith("made a report") and outcome in report["machine"]["probe"]
+    assert report["machine"]["probe"].startswith("made a report")
+    assert outcome in report["machine"]["probe"]
 
 
 def test_real_reports(box):
@@ -85,7 +89,7 @@ def test_real_reports(box):
     report = box.json("doctor", "new.nsys-rep", status=1)
     assert report["reports"][0].items() >= {"version": NEW, "opens_with": ["2026.1.0.0"], "kernel_count": 0}.items()
     assert "No CUDA events collected. Does the process use CUDA?" in report["reports"][0]["warnings"]
-    assert [each["id"] for each in report["findings"] if each["source"] == "report"] == [
+    assert [finding["id"] for finding in report["findings"] if finding["source"] == "report"] == [
         "no-cuda-data",
         "report-version",
     ]

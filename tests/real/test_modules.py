@@ -14,7 +14,9 @@ def test_modules_load_win_and_default_to_the_sites_choice(box, system):
         init = prefix / "init/bash"
     site = box.folder / "a b;[touch ran]&(x)"
     box.env |= {"NSYSUP_ROOT": site, "NSYSUP_SITE_ROOT": site}
-    box.run("link", binaries.tree(OLD)), box.run("link", binaries.tree(NEW)), box.install_cupti("13.0.85")
+    box.run("link", binaries.tree(OLD))
+    box.run("link", binaries.tree(NEW))
+    box.install_cupti("13.0.85")
     box.run("modulefiles", "modules")
     cuda = f"#%Module\nprepend-path PATH {binaries.newest_nsys().parent}\n"
     archives.write_tree(box.cwd / "modules", {"cuda/13.2": cuda.encode()})

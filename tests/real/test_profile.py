@@ -37,13 +37,16 @@ def test_debians_nsys_is_stopped_before_or_explained_after(box):
     box.env["PATH"] = f"{binaries.debian_layout(OLD)}/usr/bin:{box.env['PATH']}"
     assert "error [importer-missing]" in box.fails("profile", "--", "sleep", "0.2")
     said = capture(box, box.program, "profile", "--no-checks", "-o", "old", "--", "sleep", "0.2")
-    assert "error [importer-missing]" in said and f"Report: {box.cwd}/old.qdstrm" in said
+    assert "error [importer-missing]" in said
+    assert f"Report: {box.cwd}/old.qdstrm" in said
 
 
 def test_sudo_keeps_the_selection_and_gives_the_report_back(box):
     """The rule is in a private mount namespace, so the machine's own sudoers stay as they are."""
-    need_root(), need("sudo", "setpriv")
-    box.run("link", binaries.tree(NEW)), box.install_cupti("12.4.127")
+    need_root()
+    need("sudo", "setpriv")
+    box.run("link", binaries.tree(NEW))
+    box.install_cupti("12.4.127")
     archives.write_tree(box.folder, {"sudoers.d/test": b"nobody ALL=(ALL) NOPASSWD: ALL\n"})
     os.chown(box.cwd, NOBODY, NOBODY)
     script = f"mount --bind {box.folder}/sudoers.d /etc/sudoers.d && "
@@ -82,17 +85,19 @@ def host(box):
 
 
 def test_target(box, host):
-    box.run("link", binaries.tree(NEW)), box.install_cupti("12.4.127")
+    box.run("link", binaries.tree(NEW))
+    box.install_cupti("12.4.127")
     plain = box.call("nsys", "profile", "-t", "osrt", "-o", "plain", *SHOW, stdin=b"input", status=7)
     first = box.run("profile", "--target", "gpu", "-t", "osrt", "-o", "a 'b'", "--", *SHOW, stdin=b"input", status=7)
     assert first.stdout.partition("Generating")[0] == plain.stdout.partition("Generating")[0]
-    assert AWKWARD[2] in first.stdout and "Copying nsys" in first.stderr
+    assert AWKWARD[2] in first.stdout
+    assert "Copying nsys" in first.stderr
     assert (box.cwd / "a 'b'.nsys-rep").read_bytes().startswith(b"NVIDIA Tegra Profiler Report 2023@4@4")
     show = 'ls "$NSYS_CUPTI_LIBRARY_PATH"; sleep 0.2'
     second = box.run("profile", "--target=gpu", "--strict", "--", show, NSYSUP_CUPTI_VERSION="12", status=1)
-    assert (
-        "Copying nsys" not in second.stderr and "libcupti.so.12.4" in second.stdout and "no-cuda-data" in second.stderr
-    )
+    assert "Copying nsys" not in second.stderr
+    assert "libcupti.so.12.4" in second.stdout
+    assert "no-cuda-data" in second.stderr
     assert sorted(os.listdir(host)) == ["cupti-12.4.127-x86_64", f"nsys-{NEW}-x86_64"]
     assert "Check that `ssh down` works" in box.fails("profile", "--target", "down", "--", "true")
 
@@ -119,4 +124,4 @@ def test_totals_equal_nsys_stats(box, version):
             {(row["Name"], "count"): int(row["Instances"]), (row["Name"], "total_ns"): int(row["Total Time (ns)"])}
         )
     kernels = box.json("analyze", path)["reports"][0]["kernels"]
-    assert {(each["name"], key): each[key] for each in kernels for key in ("count", "total_ns")} == expected != {}
+    assert {(kernel["name"], key): kernel[key] for kernel in kernels for key in ("count", "total_ns")} == expected != {}

@@ -18,5 +18,6 @@ def test_sixteen_users_at_once_under_umask_077(box, mode):
     said = [child.communicate()[0] for child in children]
     assert [child.returncode for child in children] == [0] * 16, said
     size = next(box.server.folder.glob(f"**/*{OLD}*")).stat().st_size
-    assert box.server.bytes_sent(".run") == size and box.litter() == []
+    assert box.server.bytes_sent(".run") == size
+    assert box.litter() == []
     assert {box.nsys_version(user=user) for user in users} == {OLD}

@@ -9,18 +9,21 @@ import sys
 import tarfile
 import zipfile
 
+from nsysup.tools.cupti import BUNDLED_NAME
+from nsysup.tools.nsys import HOST_FOLDER, TARGET_FOLDER
+
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-from nsysup.platforms import X86_64
+from nsysup.system.arch import X86_64
 
 COMPRESS = {
     "gzip": lambda data: gzip.compress(data, 1, mtime=0),
     "bzip2": bz2.compress,
     "xz": lambda data: lzma.compress(data, preset=0),
-    "zstd": zstd.compress,
+    "zstd": lambda data: zstd.compress(data, options={zstd.CompressionParameter.checksum_flag: 1}),
     "none": bytes,
 }
 
@@ -41,10 +44,10 @@ esac
 
 
 def nsys_tree(version, arch=X86_64, cuda="13.0", **extra):
-    target, host = arch.target_folder, arch.host_folder
+    target, host = TARGET_FOLDER[arch], HOST_FOLDER[arch]
     return {
         f"{target}/nsys": fake_nsys(version) if arch is X86_64 else elf(arch),
-        f"{target}/{arch.cupti_stem}.{cuda}": elf(arch),
+        f"{target}/{BUNDLED_NAME[arch]}.{cuda}": elf(arch),
         f"{host}/QdstrmImporter": b"#!/bin/sh\n",
         f"{host}/nsys-ui": f"#!/bin/sh\necho gui {version}\n".encode(),
         f"{host}/libQt6Core.so.6": b"qt",

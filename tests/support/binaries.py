@@ -66,8 +66,8 @@ def _apt_options(folder: Path) -> list[str]:
 
 
 def _debian_archive() -> str:
-    found = shutil.which("apt-get") and _run("apt-get", "indextargets", "--no-release-info", "--format=$(REPO_URI)")
-    archive = next((uri for uri in (found or "").split() if uri.rstrip("/").endswith("/debian")), None)
+    targets = shutil.which("apt-get") and _run("apt-get", "indextargets", "--no-release-info", "--format=$(REPO_URI)")
+    archive = next((uri for uri in (targets or "").split() if uri.rstrip("/").endswith("/debian")), None)
     if not archive:
         raise SystemExit("The real binaries come from Debian's archive. Run this on Debian, or in its container.")
     return archive

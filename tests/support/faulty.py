@@ -38,7 +38,7 @@ def no_locks(*arguments):
 if "no-locks" in faults:
     fcntl.flock = no_locks
 if faults.keys() & {"no-exchange", "overlay"}:
-    staging._exchange = lambda one, other: False
+    staging._exchange = lambda first, other: False
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.addaudithook(audit)
 try:

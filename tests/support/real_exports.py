@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from nsysup import process
-from nsysup.nsys_tree import NO_SAMPLING
+from nsysup.system import process
+from nsysup.tools.nsys import NO_SAMPLING
 
 NAMES = 500
 

@@ -10,22 +10,32 @@ from pathlib import Path
 
 import pytest
 
-from nsysup import settings
-from nsysup.platforms import X86_64
+from nsysup.settings import UserFolders, load_settings
+from nsysup.system.arch import X86_64
+from nsysup.tools.nsys import INSTALLER_PREFIX
 from tests.support import archives
 
 FLAT = "devtools/nsight-systems"
 # Versions that NVIDIA never made, so that no real checksum applies.
 A, B, C = "2031.1.1.10", "2031.1.10.5", "2032.2.1.7"
 BUILD = "1234567"
+# Every process of the machine shows in doctor's findings, and so do the daemons of a test that runs alongside.
+ABOUT_THE_TEST_MACHINE = ("perf-restricted", "counters-busy", "mps")
+
+
+def newest_release(tool, arch="x86_64"):
+    """The highest version in the shipped catalogue, read without nsysup's own code."""
+    catalogue = json.loads((Path(__file__).parents[2] / "manifests/releases.json").read_text())
+    versions = [row["version"] for row in catalogue["releases"] if (row["tool"], row["arch"]) == (tool, arch)]
+    return max(versions, key=lambda version: [int(number) for number in version.split(".")])
 
 
 def need(*programs):
     """The first program's path. Skips the test if any is missing."""
-    found = [shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") for name in programs]
-    if not all(found):
+    paths = [shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") for name in programs]
+    if not all(paths):
         pytest.skip(f"needs {' and '.join(programs)}")
-    return found[0]
+    return paths[0]
 
 
 def namespace(*flags):
@@ -47,8 +57,8 @@ class Sandbox:
         self.home, self.root, self.site, self.cwd, self.bin = (
             folder / name for name in ("home", "store", "site", "work", "bin")
         )
-        for each in (self.home, self.cwd, self.bin):
-            each.mkdir()
+        for path in (self.home, self.cwd, self.bin):
+            path.mkdir()
         self.cache = self.home / ".cache/nsysup"
         self.program = program or Path(sys.executable).with_name("nsysup")
         (self.bin / "nsysup").symlink_to(self.program)
@@ -65,7 +75,8 @@ class Sandbox:
         return {name: str(value) for name, value in (self.env | changes).items() if value is not None}
 
     def settings(self, **changes):
-        return settings.load(self.environ(**changes), self.cwd, X86_64)
+        user = UserFolders(self.home, self.home / ".local/share/nsysup", self.home / ".config/nsysup", self.cache)
+        return load_settings(self.environ(**changes), self.cwd, X86_64, user)
 
     def call(self, *argv, status=0, stdin=b"", cwd=None, user=None, timeout=300, **env):
         """Run anything. Output goes through files, since nsys's agent would hold a pipe open."""
@@ -80,7 +91,8 @@ class Sandbox:
                 timeout=timeout,
                 **({"user": user, "group": user, "extra_groups": []} if user else {}),
             )
-            out.seek(0), err.seek(0)
+            out.seek(0)
+            err.seek(0)
             done.stdout, done.stderr = out.read().decode(errors="replace"), err.read().decode(errors="replace")
         assert "Traceback" not in done.stderr, done.stderr
         assert status is None or done.returncode == status, f"{argv}\n{done.stdout}{done.stderr}"
@@ -111,12 +123,12 @@ class Sandbox:
         assert done.stdout == "" and "error: " in done.stderr and "hint: " in done.stderr, done
         return done.stderr
 
-    def doctor(self, *words, **options):
-        """Findings by id, less those about the CPU sampling of the machine that runs the tests."""
+    def doctor(self, *words, ignored=ABOUT_THE_TEST_MACHINE, **options):
+        """Findings by id."""
         done = self.run("doctor", "--json", *words, status=None, **options)
         findings = json.loads(done.stdout)["findings"]
-        assert done.returncode == any(each["severity"] == "error" for each in findings)
-        return {each["id"]: each for each in findings if each["id"] != "perf-restricted"}
+        assert done.returncode == any(finding["severity"] == "error" for finding in findings)
+        return {finding["id"]: finding for finding in findings if finding["id"] not in ignored}
 
     def nsys_version(self, **options):
         return self.call("/bin/sh", "-c", "nsys --version", **options).stdout.split()[-1].partition("-")[0]
@@ -126,7 +138,7 @@ class Sandbox:
 
     def publish(self, version, data=None, arch=X86_64, **options):
         """Put a .run on the mirror, and give the SPEC that names it."""
-        name = f"{FLAT}/{arch.installer_prefix}-{version}-{BUILD}.run"
+        name = f"{FLAT}/{INSTALLER_PREFIX[arch]}-{version}-{BUILD}.run"
         self.server.put(name, archives.run_file(version, arch, **options) if data is None else data)
         return f"{version}-{BUILD}"
 

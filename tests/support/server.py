@@ -86,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
         if exchange.status or not file.exists():
             self._begin(exchange.status or 404, exchange.reply_headers | {"Content-Length": "0"})
         elif file.is_dir():
-            page = "".join(f"<a href='{each.name}'>{each.name}</a>\n" for each in file.iterdir()).encode()
+            page = "".join(f"<a href='{entry.name}'>{entry.name}</a>\n" for entry in file.iterdir()).encode()
             self._begin(200, {"Content-Length": str(len(page))})
             self.wfile.write(page)
         else:

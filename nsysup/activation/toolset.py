@@ -1,0 +1,57 @@
+"""From the SPECs on a command line to installations, for every command that does not download."""
+
+from collections.abc import Iterable, Sequence
+
+from nsysup.activation.selection import Scope, installation_of, require_installed, selected
+from nsysup.errors import NsysupError, UsageError
+from nsysup.settings import Settings
+from nsysup.store.installation import Installation
+from nsysup.store.store import Stores
+from nsysup.system.arch import Arch
+from nsysup.tools import TOOLS
+from nsysup.tools.spec import AUTO, SYSTEM, Spec
+from nsysup.tools.suitability import Hardware, best_for
+from nsysup.tools.tool import Tool
+
+# For each tool that was chosen, its installation, or None for `system`.
+Toolset = dict[Tool, Installation | None]
+
+
+def toolset_for(
+    specs: Sequence[Spec], arch: Arch, settings: Settings, stores: Stores, hardware: Hardware | None = None
+) -> Toolset:
+    toolset: Toolset = {}
+    for spec in specs:
+        if spec.tool in toolset:
+            raise UsageError(f"two versions of {spec.tool} were given", "Give one version of each tool at most.")
+        if spec.keyword == AUTO:
+            toolset[spec.tool] = _best_installed(spec, arch, settings, stores, hardware or Hardware())
+        elif spec.keyword == SYSTEM:
+            toolset[spec.tool] = None
+        else:
+            toolset[spec.tool] = require_installed(stores, spec, arch)
+    return toolset
+
+
+def selected_toolset(tools: Iterable[Tool], arch: Arch, settings: Settings, stores: Stores) -> Toolset:
+    """Return what is selected here for these tools. A tool with no selection is left out."""
+    selections = {tool: selected(settings, stores, tool) for tool in tools}
+    return {
+        tool: installation_of(selection, stores, arch)
+        for tool, selection in selections.items()
+        if selection.scope is not Scope.NOTHING
+    }
+
+
+def with_selected(named: Toolset, arch: Arch, settings: Settings, stores: Stores) -> Toolset:
+    """Add, for each tool that was not named, whatever is selected here."""
+    return selected_toolset((tool for tool in TOOLS if tool not in named), arch, settings, stores) | named
+
+
+def _best_installed(spec: Spec, arch: Arch, settings: Settings, stores: Stores, given: Hardware) -> Installation:
+    from nsysup.catalog.hardware import hardware_for_auto
+
+    installation = best_for(hardware_for_auto(given, settings), stores.installed(spec.tool, arch))
+    if installation is None:
+        raise NsysupError(f"no installed {spec.tool} suits this machine", f"Run `nsysup install {spec}`.")
+    return installation

@@ -1,0 +1,1 @@
+"""From a trace to one result: kernels, transfers and GPU utilization."""

@@ -1,0 +1,74 @@
+"""What this machine's driver and GPUs ask of a release, cheaply enough for `install` and `use`."""
+
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from nsysup.errors import NsysupError
+from nsysup.machine import driver
+from nsysup.machine.driver import Driver
+from nsysup.settings import Settings
+from nsysup.store.installation import Installation
+from nsysup.system.events import Events
+from nsysup.system.files import text_of, write_whole
+from nsysup.tools.spec import AUTO, Spec
+from nsysup.tools.suitability import Hardware
+
+if TYPE_CHECKING:
+    from nsysup.catalog.catalog import Catalog
+
+
+def hardware_of(driver_facts: Driver, catalog: "Catalog") -> Hardware:
+    branch = (driver_facts.version or "").partition(".")[0]
+    cuda = driver_facts.cuda
+    if cuda is None and branch.isdecimal():
+        cuda = catalog.cuda_of_driver((int(branch),))
+    capabilities = (gpu.compute_capability for gpu in driver_facts.gpus if gpu.compute_capability)
+    return Hardware(cuda, min(capabilities, default=None))
+
+
+def hardware_for_auto(given: Hardware, settings: Settings) -> Hardware:
+    """Return what `auto` must suit. --cuda describes another machine, so then this one is not asked."""
+    from nsysup.catalog import storage
+
+    hardware = given if given.cuda else hardware_of(driver.inspect(settings), storage.load(settings))
+    if not hardware.cuda:
+        hint = "Name the CUDA level of the machine that will run it, as in `nsysup install auto --cuda 12.8`."
+        raise NsysupError("`auto` needs a driver, and no NVIDIA driver answered here", hint)
+    return Hardware(hardware.cuda, given.compute_capability or hardware.compute_capability)
+
+
+def warn_if_unsuitable(
+    installation: Installation, given: Hardware, settings: Settings, events: Events, *, use_cache: bool = True
+) -> None:
+    """With --cuda, or for another architecture, the installation is meant for another machine than this."""
+    is_for_here = installation.arch is settings.host and not given.cuda
+    hardware = _cached_hardware(settings, may_save=use_cache) if is_for_here else given
+    auto = Spec(installation.tool, keyword=AUTO)
+    for objection in installation.objections(hardware):
+        events.warn(objection.reason, f"`nsysup install {auto}` picks the newest release that suits a machine.")
+
+
+def _cached_hardware(settings: Settings, *, may_save: bool) -> Hardware:
+    """Asking the driver takes longer than the rest of `use`, so the answer is kept until the driver changes."""
+    driver_files = driver.files_of_driver(settings)
+    if not driver_files:
+        return Hardware()
+    import json
+
+    key = [text_of("/proc/sys/kernel/random/boot_id"), text_of(driver.PROC_VERSION)]
+    key += [f"{path} {os.stat(path).st_mtime_ns}" for path in driver_files if path != driver.PROC_VERSION]
+    saved = settings.cache_dir / "hardware.json"
+    with suppress(ValueError, TypeError):
+        saved_key, *levels = json.loads(text_of(saved))
+        if saved_key == key:
+            return Hardware(*(tuple(map(int, level)) if level else None for level in levels))
+    from nsysup.catalog import storage
+
+    answer = driver.inspect(settings)
+    hardware = hardware_of(answer, storage.load(settings))
+    if may_save and not answer.hung:
+        with suppress(OSError):
+            saved.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(saved, json.dumps([key, *hardware]).encode())
+    return hardware

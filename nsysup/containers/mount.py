@@ -1,0 +1,165 @@
+"""From an image's name and a choice of versions to the mounts."""
+
+import os
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from nsysup.activation import shims
+from nsysup.activation.selection import Scope, selected
+from nsysup.activation.toolset import toolset_for
+from nsysup.containers import engines, squashfs
+from nsysup.containers.image import FolderImage, Image
+from nsysup.containers.locate import Located, locate
+from nsysup.containers.plan import Mount, folder_of_ours, folder_of_theirs, has_bin_link, library_mount, mounts_in_image
+from nsysup.errors import NsysupError, UsageError
+from nsysup.settings import Settings
+from nsysup.store.installation import Installation
+from nsysup.store.maintenance import explaining_write_errors
+from nsysup.store.store import Stores
+from nsysup.system import manifest
+from nsysup.system.arch import ARCHES, Arch
+from nsysup.system.events import Events
+from nsysup.system.files import names_in
+from nsysup.tools import DEFAULT_TOOL, PROGRAM_TOOLS
+from nsysup.tools.spec import SYSTEM, Spec
+from nsysup.tools.tool import Tool
+
+
+class MountRequest(NamedTuple):
+    image: str
+    specs: Sequence[Spec]  # Without one for the default tool, the selected one is mounted.
+    dest: str | None = None
+    arch: Arch | None = None
+    engine: str | None = None  # The one to ask first.
+    must_look: bool = False
+
+
+class MountPlan(NamedTuple):
+    mounts: list[Mount]
+    image: str
+    kind: str | None  # None: the image was not looked at.
+    programs: Mapping[Installation, str]  # Each mounted program, and its folder in the container.
+
+
+def plan_mounts(request: MountRequest, settings: Settings, stores: Stores, events: Events) -> MountPlan:
+    name = _plain_name(request.image)
+    if request.dest and (not request.dest.startswith("/") or not posixpath.normpath(request.dest).strip("/")):
+        raise UsageError(f"--dest {request.dest!r} is not an absolute path below /", "Name nsys's folder in the image.")
+    specs = _with_default_tool(request.specs, settings, stores)
+    if all(spec.keyword == SYSTEM for spec in specs) and not request.must_look:
+        return MountPlan([], name, None, {})
+    mounts: list[Mount] = []
+    programs: dict[Installation, str] = {}
+    with _open_image(name, request, settings) as image:
+        arch = _arch_of(image, request, settings, events)
+        toolset = toolset_for(specs, arch, settings, stores)
+        for tool in PROGRAM_TOOLS:
+            ours = toolset.get(tool)
+            theirs = locate(tool, image) if image and tool in toolset else None
+            tree_mount = None
+            if ours:
+                if image and not request.dest:
+                    own_mounts = mounts_in_image(image, theirs, ours, partial(_launcher, tool, stores))
+                else:
+                    own_mounts = [_mount_at(request.dest or _known_place(name), ours, image, theirs, events)]
+                mounts += own_mounts
+                tree_mount = own_mounts[0]
+                programs[ours] = tree_mount.target
+            for library in tool.libraries:
+                if chosen := toolset.get(library):
+                    folder = (
+                        folder_of_ours(ours, tree_mount) if ours and tree_mount else folder_of_theirs(image, theirs)
+                    )
+                    if folder is None:
+                        message = f"cannot see which {library} the {tool} in {name} loads"
+                        raise NsysupError(message, f"Mount an {tool} too, with --{tool}.")
+                    mounts.append(library_mount(library, chosen, folder, events))
+    return MountPlan(mounts, name, image.kind if image else None, programs)
+
+
+def _plain_name(name: str) -> str:
+    """enroot writes `docker://registry#image` for `registry/image`."""
+    if not name or name.startswith("-"):
+        raise UsageError(f"{name!r} is not an image", "Name an image, a .sqsh, a .sif or a root folder.")
+    return name if os.path.exists(name) else name.removeprefix("docker://").replace("#", "/", 1)
+
+
+def _with_default_tool(specs: Sequence[Spec], settings: Settings, stores: Stores) -> Sequence[Spec]:
+    if any(spec.tool is DEFAULT_TOOL for spec in specs):
+        return specs
+    selection = selected(settings, stores, DEFAULT_TOOL)
+    if selection.scope is Scope.NOTHING:
+        hint = f"Name one with --{DEFAULT_TOOL} VERSION, or run `nsysup install auto`."
+        raise NsysupError(f"no {DEFAULT_TOOL} is selected", hint)
+    return [selection.spec, *specs]
+
+
+@contextmanager
+def _open_image(name: str, request: MountRequest, settings: Settings) -> Iterator[Image | None]:
+    """Yield None for an image that cannot be looked into."""
+    path = Path(name)
+    looks_like_path = name.startswith(("/", ".")) or name.endswith((".sqsh", ".sif"))
+    if not looks_like_path:  # A bare name may be both an image and, by chance, a folder here.
+        for engine in sorted(engines.ENGINES, key=lambda engine: engine != request.engine):
+            if details := engines.inspect(engine, name, settings):
+                with engines.open_image(engine, name, details, settings) as image:
+                    yield image
+                return
+    if path.is_dir():
+        if not {"bin", "usr", "opt", "etc"} & set(names_in(path)):
+            raise NsysupError(f"{name} is not the root folder of an image", "Name the folder that holds its /usr.")
+        yield FolderImage(name, "folder", path.resolve())
+    elif path.exists() and (settings.which("unsquashfs") or not request.dest):
+        yield squashfs.open_file(path, settings)
+    elif looks_like_path and not request.dest:
+        raise NsysupError(f"{name} does not exist", "Check the path, or give --dest.")
+    else:
+        yield None
+
+
+def _arch_of(image: Image | None, request: MountRequest, settings: Settings, events: Events) -> Arch:
+    seen = image.arch_of() if image else None
+    if image and not seen and (theirs := locate(DEFAULT_TOOL, image)) and theirs.binary:
+        seen = DEFAULT_TOOL.arch_of_place(Path(theirs.binary))
+    if seen and request.arch and seen is not request.arch:
+        raise NsysupError(f"{request.image} is an image for {seen}, not {request.arch}", "Leave --arch out.")
+    if not (seen or request.arch):
+        events.note(f"Taking {request.image} to be for {settings.host}, like this machine; --arch says otherwise")
+    return seen or request.arch or settings.host
+
+
+def _known_place(name: str) -> str:
+    place: str | None = manifest.load("images").get(name)
+    if place is None:
+        hint = "Pull or import it so that nsysup can look inside, or give nsys's folder in it with --dest."
+        raise NsysupError(f"{name} is not a local image, and not one whose layout nsysup knows", hint)
+    return place
+
+
+def _mount_at(dest: str, ours: Installation, image: Image | None, theirs: Located | None, events: Events) -> Mount:
+    tool = ours.tool
+    dest = image.resolve(dest) if image else posixpath.normpath(dest)
+    if image and not (theirs and theirs.tree == dest):
+        names = set(image.names(dest) or ())
+        binary_folders = {tool.binary_places(arch)[0].partition("/")[0] for arch in ARCHES}
+        if image.is_program(dest) or (names and not names & binary_folders):
+            message = f"{dest} in {image.name} is no {tool} folder, so a mount would hide it"
+            raise NsysupError(message, "Leave --dest out.")
+        outcome = f"runs {theirs.binary or theirs.entry}" if theirs else "finds nothing"
+        events.warn(f"typing `{tool}` in {image.name} {outcome}, which --dest does not cover", "Leave --dest out.")
+    if not has_bin_link(ours):
+        events.warn(f"{ours} has no bin/{tool} link, which the image's own links may lead to")
+    return Mount(ours.real_tree(), dest)
+
+
+def _launcher(tool: Tool, stores: Stores) -> Path:
+    for store in stores.all:
+        if shims.container_launcher(store, tool).is_file():
+            return shims.container_launcher(store, tool).resolve()
+    with explaining_write_errors(stores.own):
+        shims.write(stores.own)
+    return shims.container_launcher(stores.own, tool).resolve()

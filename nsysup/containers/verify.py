@@ -1,0 +1,86 @@
+"""Start a container with the planned mounts, and see that our nsys runs and captures there."""
+
+import os
+from pathlib import Path
+
+from nsysup.containers import formats
+from nsysup.containers.engines import ENGINES
+from nsysup.containers.mount import MountPlan
+from nsysup.doctor import diagnose
+from nsysup.doctor.facts import Facts
+from nsysup.doctor.finding import Finding, Remedy, Severity
+from nsysup.errors import NsysupError
+from nsysup.settings import Settings
+from nsysup.system import process
+from nsysup.tools.nsys import IMPORTER, NO_SAMPLING, NSYS
+from nsysup.versions import dotted
+
+_TIMEOUT = 120
+_PASSED = "nsysup: the report was made"
+# With no report, the importer is run by itself, since nsys does not say which library it lacks.
+_SCRIPT = f"""
+nsys --version || exit
+out=${{TMPDIR:-/tmp}}/nsysup-verify-$$
+nsys profile --trace=osrt {" ".join(NO_SAMPLING)} -o "$out" /bin/sh -c 'sleep 1 || :'
+if [ -s "$out.nsys-rep" ] || [ -s "$out.qdrep" ]; then echo '{_PASSED}'; else "$0"/*/{IMPORTER} --version; fi
+rm -f "$out".*
+"""
+
+
+def verify(planned: MountPlan, facts: Facts) -> list[Finding]:
+    """What went wrong; nothing if all is well."""
+    settings, name = facts.settings, f"nsysup-verify-{os.urandom(4).hex()}"
+    argv = [*_command(planned, name, settings), "-c", _SCRIPT, next(iter(planned.programs.values()), "/")]
+    try:
+        result = process.run(argv, settings.environ, timeout=_TIMEOUT, reap_daemons=True)
+    finally:
+        if argv[0] in ENGINES:  # Killing the client leaves the container running.
+            process.run([argv[0], "rm", "--force", name], settings.environ, timeout=_TIMEOUT)
+    ran = NSYS.version_in(result.stdout.partition("Systems version")[2][:60])
+    ours = next(iter(planned.programs), None)
+    if ours and ran and ran.version[:3] != ours.version[:3]:
+        summary = f"the container still runs nsys {dotted(ran.version)}, not {dotted(ours.version)}"
+        return [
+            Finding(
+                "shadowed", Severity.ERROR, summary, [], Remedy(["# Leave --dest out, so that nsysup finds the place."])
+            )
+        ]
+    if _PASSED in result.stdout:
+        return []
+    findings = diagnose.check_text("the container's output", result.output, facts, set())
+    if errors := [finding for finding in findings if finding.severity == Severity.ERROR]:
+        return errors
+    if "exec format error" in result.output.lower():
+        summary = f"this machine cannot run {planned.image}, which is for another architecture"
+        return [
+            Finding(
+                "arch-mismatch", Severity.ERROR, summary, [result.complaint], Remedy(["# Verify it on such a machine."])
+            )
+        ]
+    hint = f"Check that `{argv[0]}` can start this image, and that it has /bin/sh."
+    raise NsysupError(f"the check in the container failed: {result.complaint}", hint)
+
+
+def _command(planned: MountPlan, name: str, settings: Settings) -> list[str]:
+    """Up to and including the shell."""
+    runtimes = {
+        None: [],
+        "sif": ["apptainer", "singularity"],
+        "sqsh": ["enroot", "apptainer", "singularity"],
+        "folder": ["apptainer", "singularity", "podman"],
+    }.get(planned.kind, [planned.kind or ""])
+    if not runtimes:
+        raise NsysupError(f"--verify needs {planned.image} on this machine", "Pull or import it; nsysup never does.")
+    runtime = next(filter(settings.which, runtimes), None)
+    if runtime is None:
+        raise NsysupError(f"--verify needs {' or '.join(runtimes)} on PATH", "Run it where the container will run.")
+    syntax = "apptainer" if runtime == "singularity" else runtime
+    mounts = formats.FORMATS[syntax].render(planned.mounts, formats.Options()).args
+    image = planned.image if planned.kind in ENGINES else str(Path(planned.image).resolve())
+    if runtime == "enroot":
+        return [runtime, "start", *mounts, image, "/bin/sh"]
+    if runtime not in ENGINES:
+        return [runtime, "exec", "--containall", *mounts, image, "/bin/sh"]
+    # :O keeps the mount points and the report out of the user's root folder.
+    source = ["--rootfs", f"{image}:O"] if planned.kind == "folder" else ["--pull=never", image]
+    return [runtime, "run", "--rm", f"--name={name}", "--network=none", "--entrypoint=/bin/sh", *mounts, *source]

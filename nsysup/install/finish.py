@@ -1,0 +1,91 @@
+"""Turn a staged tree into one that may be published: the right product, movable, and able to run."""
+
+import time
+
+from nsysup.errors import NsysupError
+from nsysup.install.plan import Plan
+from nsysup.install.stage import Staged
+from nsysup.settings import Settings
+from nsysup.store import receipt
+from nsysup.system import elf
+from nsysup.system.arch import Arch
+from nsysup.system.files import names_in, remove_tree
+from nsysup.system.urls import file_name
+from nsysup.tools.spec import Spec
+from nsysup.unpack import layout
+from nsysup.versions import dotted, starts_with
+
+
+def finish(staged: Staged, plan: Plan) -> Spec:
+    """Check and complete the tree, write its receipt, and return exactly what it is."""
+    request, product, folder = plan.request, staged.product, staged.unpacked.folder
+    tool, tree, arch = product.tool, product.tree, request.arch
+    settings, events = request.source.settings, request.source.context.events
+    _check_tool_and_arch(staged, plan.spec, arch)
+    # A .deb's absolute links assume the place that it would have been installed in.
+    for name in layout.confine_links(tree, f"/{tree.relative_to(folder)}"):
+        events.warn(f"left out the link {name}, which leads outside the installation")
+    spec = _identify(staged, plan.spec, arch, settings)
+    tool.finish(product, spec.prefix, arch, cli_only=request.cli_only)
+    for problem in tool.problems(product.binary, arch, settings):
+        events.warn(problem.message, problem.hint)
+    licence = layout.gather_licence(tree, folder)
+    for name in (receipt.FILE_LIST, receipt.RECEIPT_FILE):
+        remove_tree(tree / name)
+    receipt.write_file_list(tree, staged.unpacked.checksums or {})
+    receipt.write(
+        tree,
+        receipt.Receipt(
+            tool=tool.name,
+            version=dotted(spec.prefix),
+            arch=arch.name,
+            source=staged.name,
+            sha256=staged.sha256,
+            verified=staged.verified,
+            cli_only=_could_gain_gui(staged, plan),
+            licence=licence,
+            installed_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        ),
+    )
+    return spec
+
+
+def _could_gain_gui(staged: Staged, plan: Plan) -> bool:
+    """Whether a later full install should replace this one."""
+    if not staged.product.tool.programs:
+        return False
+    # A CLI package that a source chose for a full install was the only one to be had. One that the user chose was not.
+    was_chosen_by_user = plan.offer is not None and plan.offer.release is None
+    return plan.request.cli_only or (was_chosen_by_user and "-cli" in staged.unpacked.label)
+
+
+def _check_tool_and_arch(staged: Staged, wanted: Spec | None, arch: Arch) -> None:
+    product = staged.product
+    if wanted and wanted.tool is not product.tool:
+        raise NsysupError(f"{staged.name} holds {product.tool}, not {wanted.tool}", "Check the file.")
+    machine = elf.machine_of(product.binary)
+    by_header = elf.describe(machine) if machine else None
+    by_folder = product.arch.name if product.arch else None
+    for built_for in (by_header, by_folder):
+        if built_for not in (None, arch.name):
+            hint = f"Get the {arch} download, or add `--arch {built_for}` to install this one for other machines."
+            raise NsysupError(f"{staged.name} is built for {built_for}, not {arch}", hint)
+
+
+def _identify(staged: Staged, wanted: Spec | None, arch: Arch, settings: Settings) -> Spec:
+    product, folder = staged.product, staged.unpacked.folder
+    tool = product.tool
+    names = [staged.unpacked.label, str(product.binary.relative_to(folder)), *names_in(folder), file_name(staged.name)]
+    actual = tool.identify(product, arch, names, settings)
+    if wanted and wanted.is_exact:
+        # A release's last number is not always the one that its own binary prints.
+        if actual is None or starts_with(actual.version, wanted.prefix[: tool.version_length - 1]):
+            build = actual.build if actual and actual.version == wanted.prefix else None
+            return wanted._replace(build=wanted.build or build)
+    elif actual is None:
+        hint = "Name its full version too: `nsysup install VERSION --from FILE`."
+        raise NsysupError(f"cannot tell which version {staged.name} is", hint)
+    elif wanted is None or wanted.matches(actual.version):
+        return Spec(tool, actual.version, actual.build)
+    message = f"{staged.name} holds {tool} {dotted(actual.version)}, not {wanted.version_text}"
+    raise NsysupError(message, "To install it as what it is, use `nsysup install --from` with no version.")

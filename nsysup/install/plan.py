@@ -1,0 +1,99 @@
+"""Decide what an install must do. `--dry-run` prints the Plan, and `install` carries it out."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from nsysup.errors import NsysupError, UsageError
+from nsysup.fetch.errors import NotFound
+from nsysup.install.request import InstallRequest
+from nsysup.sources.source import Checksum, Offer
+from nsysup.store import receipt
+from nsysup.store.installation import Installation
+from nsysup.store.store import Stores
+from nsysup.system.urls import redacted
+from nsysup.tools.spec import AUTO, SYSTEM, Spec
+
+_Result = TypeVar("_Result")
+
+
+class NoChecksum(NsysupError):
+    def __init__(self, what: object) -> None:
+        super().__init__(f"no SHA-256 is known for {what}", "Give one with --sha256, or drop --require-checksum.")
+
+
+class Plan(NamedTuple):
+    request: InstallRequest
+    offer: Offer | None  # None if it is installed, and the source was not asked.
+    installed: Installation | None  # If so, there is nothing to do.
+
+    @property
+    def spec(self) -> Spec | None:
+        """What will be installed, as exactly as that is known before the download."""
+        release = self.offer.release if self.offer else None
+        return Spec(release.tool, release.version, release.build) if release else self.request.spec
+
+
+def with_plan(request: InstallRequest, stores: Stores, act: Callable[[Plan], _Result]) -> _Result:
+    """Make the plan and act on it. If its files are missing, and the source then learns better, plan once more."""
+    first_plan = None
+    try:
+        first_plan = _make_plan(request, stores)
+        return act(first_plan)
+    except (NotFound, NoChecksum):
+        if not request.source.look_again():
+            raise
+        second_plan = _make_plan(request, stores)
+        if second_plan == first_plan:
+            raise
+    return act(second_plan)
+
+
+def installed_copy(request: InstallRequest, spec: Spec, stores: Stores) -> Installation | None:
+    """Return the installation of `spec` that leaves this request nothing to do. This is the one test of that."""
+    installation = None if request.force else stores.find(spec, request.arch)
+    if installation is None:
+        return None
+    recorded = receipt.read(installation.folder)
+    if recorded and recorded.cli_only and not request.cli_only:
+        return None
+    return installation
+
+
+def _make_plan(request: InstallRequest, stores: Stores) -> Plan:
+    if request.spec and request.spec.keyword == SYSTEM:
+        raise UsageError("`system` is not a release", "To go back to it, run `nsysup use system`.")
+    if installed := _installed_without_network(request, stores):
+        return Plan(request, None, installed)
+    offer = request.source.offer(request.spec, request.arch, cli_only=request.cli_only)
+    plan = Plan(request, offer, None)
+    if plan.spec and plan.spec.is_exact and (installed := installed_copy(request, plan.spec, stores)):
+        return plan._replace(installed=installed)
+    return plan._replace(offer=_with_checksums_asked_for(offer, request))
+
+
+def _installed_without_network(request: InstallRequest, stores: Stores) -> Installation | None:
+    """Recognize a repeated install, so that it is quick and works offline."""
+    spec, source = request.spec, request.source
+    if spec is None:
+        return None
+    if spec.is_exact or request.from_pin:  # A pin asks for any match.
+        return installed_copy(request, spec, stores)
+    offer = source.known_offer(spec, request.arch, cli_only=request.cli_only)
+    release = offer.release if offer else None
+    if release is None:
+        return installed_copy(request, spec, stores) if spec.prefix and source.takes_any_installed_match else None
+    newest = stores.find(spec, request.arch)
+    if newest and spec.keyword != AUTO and newest.version > release.version:
+        return installed_copy(request, newest.spec, stores)
+    return installed_copy(request, release.spec, stores)
+
+
+def _with_checksums_asked_for(offer: Offer, request: InstallRequest) -> Offer:
+    artifacts = offer.artifacts
+    if request.sha256:
+        artifacts = [artifact._replace(checksum=Checksum(request.sha256, "user")) for artifact in artifacts]
+    elif request.require_checksum:
+        artifacts = [artifact for artifact in artifacts if artifact.checksum]
+        if not artifacts:
+            raise NoChecksum(offer.release or offer.artifacts[0].reference or redacted(offer.artifacts[0].location))
+    return offer._replace(artifacts=artifacts)

@@ -1,0 +1,59 @@
+"""Give a finished tree its place in the user's store."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from nsysup.activation.defaults import update_links_and_shims
+from nsysup.errors import NsysupError
+from nsysup.install.install import Outcome
+from nsysup.settings import Settings
+from nsysup.store import receipt, staging
+from nsysup.store.installation import Installation
+from nsysup.store.store import Store, Stores
+from nsysup.system.arch import Arch
+from nsysup.system.files import names_in
+from nsysup.tools.spec import Spec
+
+
+class FinishedTree(NamedTuple):
+    path: Path
+    spec: Spec
+    arch: Arch
+
+
+def publish(tree: FinishedTree, work: Path, settings: Settings, stores: Stores, *, force: bool) -> Outcome:
+    """The outcome is not new if a quicker process published the same version first."""
+    store, spec = stores.own, tree.spec
+    folder = store.folder(spec.tool, tree.arch)
+    store.make_folder(folder)
+    # The same version keeps its folder's name, so that paths in mounts and modulefiles stay good.
+    old = next((entry for entry in store.entries(spec.tool, tree.arch) if entry.version == spec.prefix), None)
+    new = old or Installation(spec.tool, spec.prefix, tree.arch, str(folder / spec.version_text), store.root)
+    try:
+        is_new = _replace(old, tree.path, work, store, force=force) if old else _add(tree.path, new.path)
+        update_links_and_shims(new, settings, stores)
+    except KeyboardInterrupt:
+        # After a kill, the litter tells the next run to do this. Ctrl-C leaves none.
+        if new.is_usable:
+            update_links_and_shims(new, settings, stores)
+        raise
+    return Outcome(new, is_new)
+
+
+def _add(tree: Path, destination: Path) -> bool:
+    if destination.is_symlink():  # A short name, left by a longer version.
+        destination.unlink()
+    return staging.publish(tree, destination)
+
+
+def _replace(old: Installation, tree: Path, work: Path, store: Store, *, force: bool) -> bool:
+    """Replace the old tree if it is broken, lacks the GUI that the new one has, or `force` says so."""
+    old_receipt, new_receipt = receipt.read(old.folder), receipt.read(tree)
+    if old_receipt is None and not force and names_in(old.path):
+        message = f"{old.path} is in the way, and nsysup did not make it"
+        raise NsysupError(message, "Move it, or add --force to replace it.")
+    adds_gui = bool(old_receipt and new_receipt and old_receipt.cli_only and not new_receipt.cli_only)
+    if old.is_usable and not (force or adds_gui):
+        return False
+    staging.replace(store, work, tree, old.path)
+    return True

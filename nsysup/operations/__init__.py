@@ -1,1 +1,0 @@
-"""Whole jobs, each put together from the layers below."""

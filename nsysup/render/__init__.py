@@ -1,0 +1,1 @@
+"""From a result to text or JSON. Nothing is printed here."""

@@ -1,1 +1,0 @@
-"""Reading what nsys wrote: headers, exports and summaries."""

@@ -1,0 +1,121 @@
+"""File operations that stay right when another process, user or SIGKILL cuts in."""
+
+import os
+import stat
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from nsysup.system import owner
+
+
+@contextmanager
+def exact_modes() -> Iterator[None]:
+    """Switch the umask off. Creating and then widening would shut other users out in between."""
+    previous = os.umask(0)
+    try:
+        yield
+    finally:
+        os.umask(previous)
+
+
+def make_folder(folder: Path, mode: int = 0o755) -> None:
+    """Create a folder with this mode, and any missing parents readable by all."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        with exact_modes():
+            folder.mkdir(mode, exist_ok=True)
+
+
+def may_write(folder: Path) -> bool:
+    """Whether this user may write the folder, or else create it."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def temporary_name(path: Path, folder: Path | None = None) -> Path:
+    return (folder or path.parent) / f".{path.name}.{owner.token()}.tmp"
+
+
+def write_whole(path: Path, data: bytes, mode: int = 0o644, *, scratch: Path | None = None) -> None:
+    """Replace a file so that readers see the old content or the new, and never a part."""
+    draft = temporary_name(path, scratch)
+    try:
+        draft.write_bytes(data)
+        draft.chmod(mode)
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a tree as far as this user can, without following links."""
+    with suppress(OSError):
+        mode = path.lstat().st_mode
+        if not stat.S_ISDIR(mode):
+            path.unlink()
+            return
+        if mode & 0o700 != 0o700:
+            path.chmod(0o700)
+        for child in list(path.iterdir()):
+            remove_tree(child)
+        path.rmdir()
+
+
+def names_in(folder: Path | str) -> list[str]:
+    """A folder's entries in order; none if it is absent or closed to us."""
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def first_file(tree: Path | str, places: Iterable[str]) -> str | None:
+    """Return the first of these places in the tree that is a file. A place may hold `*`."""
+    for place in places:
+        paths = [f"{tree}/{place}"]
+        if "*" in place:
+            paths = sorted(map(str, Path(tree).glob(place)))
+        for path in paths:
+            if os.path.isfile(path):
+                return path
+    return None
+
+
+def text_of(path: Path | str, limit: int = 1 << 20) -> str:
+    """The start of a file that may be absent, unreadable or not text; empty if it cannot be read."""
+    try:
+        with open(path, "rb") as file:
+            return file.read(limit).decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def read_chunks(path: Path | str) -> Generator[bytes, None, None]:
+    with open(path, "rb", buffering=0) as file:
+        while chunk := file.read(1 << 20):
+            yield chunk
+
+
+def sha256_of(path: Path) -> str | None:
+    """Return None if the file cannot be read."""
+    import hashlib
+
+    digest = hashlib.sha256()
+    try:
+        for chunk in read_chunks(path):
+            digest.update(chunk)
+    except OSError:
+        return None
+    return digest.hexdigest()
+
+
+def human_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"

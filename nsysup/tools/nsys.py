@@ -1,0 +1,148 @@
+"""Nsight Systems. Its tree has `nsys` in a target folder, and the importer and the GUI in a host folder."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import ClassVar
+
+from nsysup.errors import Problem
+from nsysup.settings import Settings
+from nsysup.system import elf
+from nsysup.system.arch import ARCHES, SBSA, X86_64, Arch
+from nsysup.system.files import first_file, names_in
+from nsysup.tools.cupti import CUPTI
+from nsysup.tools.suitability import TURING, Hardware, Objection, unsupported_gpu
+from nsysup.tools.tool import Product, ProgramTool, only_version_in
+from nsysup.versions import FullVersion, Version, dotted, parse_version
+
+IMPORTER = "QdstrmImporter"  # Turns the stream that nsys records into a report.
+TARGET_FOLDER = {X86_64: "target-linux-x64", SBSA: "target-linux-sbsa-armv8"}
+HOST_FOLDER = {X86_64: "host-linux-x64", SBSA: "host-linux-armv8"}
+INSTALLER_PREFIX = {X86_64: "NsightSystems-linux-public", SBSA: "NsightSystems-linux-sbsa-public"}
+
+# For our own test captures. With CPU sampling, nsys 2022.4 often hangs on a busy machine as the program exits.
+NO_SAMPLING = ("--sample=none", "--cpuctxsw=none")
+
+FIRST_WITHOUT_VOLTA = (2025, 4)
+# Their importer can reject a whole capture with "Wrong event order".
+_WRONG_EVENT_ORDER = ((2023, 4, 4), (2024, 1, 1))
+
+_HOST_FOLDER_STARTS = ("host-linux", "linux-desktop")  # The second is Nsight Compute's.
+# The rest of the host folder stays: without its importer, nsys leaves a stream and no report.
+_GUI_FILES = r"libQt.*|libNvQtGui.*|libicu.*|nsys-ui.*|Mesa|Plugins|libexec|resources|translations"
+_IN_TREE = "target-linux-*/nsys"
+
+
+class _Nsys(ProgramTool):
+    name = "nsys"
+    title = "NVIDIA Nsight Systems"
+    variable = "NSYSUP_VERSION"
+    version_length = 4
+    example_version = "2025.5.1"
+    licence = "NVIDIA's Software License Agreement"
+    download_page = "https://developer.nvidia.com/nsight-systems"
+    redist_component = "nsight_systems"
+    programs = ("nsys", "nsys-ui")
+    libraries = (CUPTI,)
+    usual_places = (
+        "/usr/local/cuda*/bin/nsys",
+        f"/usr/local/cuda*/[nN]sight*[sS]ystems-*/{_IN_TREE}",
+        f"/usr/local/cuda*/nsight-compute-*/host/{_IN_TREE}",
+        f"/opt/nvidia/nsight-systems*/*/{_IN_TREE}",
+        f"/opt/nvidia/nsight-compute/*/host/{_IN_TREE}",
+        f"/opt/nvidia/hpc_sdk/*/*/profilers/Nsight_Systems/{_IN_TREE}",
+        f"/opt/nvidia/hpc_sdk/*/*/profilers/*/Nsight_Systems/{_IN_TREE}",
+        f"/usr/lib/nsight-systems/{_IN_TREE}",
+    )
+    places_in_prefix = (
+        f"nsight-systems-*/{_IN_TREE}",
+        f"nsight-compute*/host/{_IN_TREE}",
+        f"nsight-compute/*/host/{_IN_TREE}",
+    )
+    bundled_by: ClassVar = {"Nsight Compute": r"nsight[-_]compute"}
+    folder_pattern = r"(nsight.?systems|nsys)[^/]*(/[0-9][^/]*)?$"
+
+    def could_have(self, version: Version) -> bool:
+        return len(str(version[0])) == len("2025")
+
+    def installer_name(self, version: FullVersion, arch: Arch) -> str | None:
+        return f"{INSTALLER_PREFIX[arch]}-{version}.run" if version.build else None
+
+    def cuda_in_files(self, binary: Path) -> Version | None:
+        return max(CUPTI.slots(names_in(binary.resolve().parent)), default=None)
+
+    def objections(self, version: Version, cuda: Version | None, hardware: Hardware) -> list[Objection]:
+        name = f"nsys {dotted(version)}"
+        objections = []
+        if version >= FIRST_WITHOUT_VOLTA and hardware.has_gpu_before(TURING):
+            objections.append(unsupported_gpu(name, hardware))
+        if cuda and hardware.cuda and cuda < hardware.cuda:
+            reason = f"{name} knows only CUDA {dotted(cuda)}, and the driver is for CUDA {dotted(hardware.cuda)}"
+            # Within one major release of CUDA, nsys mostly traces all the same.
+            is_major_gap = cuda[0] != hardware.cuda[0]
+            objections.append(Objection("nsys-too-old", reason, is_fatal=is_major_gap, is_last_resort=True))
+        if version[:3] in _WRONG_EVENT_ORDER:
+            reason = f'{name} is known to lose captures with "Wrong event order"'
+            objections.append(Objection("wrong-event-order", reason, is_fatal=False, is_last_resort=True))
+        return objections
+
+    def program_places(self, program: str, arch: Arch) -> tuple[str, ...]:
+        folder = TARGET_FOLDER[arch] if program == "nsys" else HOST_FOLDER[arch]
+        # pkg/ is what a .run leaves when it is unpacked by hand.
+        return f"{folder}/{program}", f"pkg/{folder}/{program}", f"bin/{program}"
+
+    def version_in(self, text: str) -> FullVersion | None:
+        match = re.search(r"(?<![0-9])20[0-9]{2}(?:\.[0-9]+){3}(?:-[0-9a-f]{7,8}(?![0-9a-z]))?", text)
+        return parse_version(match[0]) if match else None
+
+    def version_built_in(self, binary: Path) -> Version | None:
+        return only_version_in(binary, rb"20[12][0-9](?:\.[0-9]{1,5}){3}(?=[-\0\s\"'])")
+
+    def is_gui(self, member: Sequence[str]) -> bool:
+        return any(
+            folder.startswith("host-linux") and re.fullmatch(_GUI_FILES, name) for folder, name in pairwise(member)
+        )
+
+    def recognize(self, folder: Path, files: Sequence[str]) -> Product | None:
+        arch = self.arch_of_place(folder / "nsys") if "nsys" in files else None
+        if arch is None:
+            return None
+        # A full install may carry other processors' targets, for remote profiling. They lack a host folder.
+        has_host_folder = (folder.parent / HOST_FOLDER[arch]).is_dir()
+        return Product(self, folder.parent, folder / "nsys", arch, is_guest=not has_host_folder)
+
+    def identify(self, product: Product, arch: Arch, names: Sequence[str], settings: Settings) -> FullVersion | None:
+        own = self.own_version(product.binary, arch, settings)
+        claims = [claim for claim in (own, *map(self.version_in, names)) if claim]
+        if not claims:
+            return None
+        # Newer releases do not print their build, but an installer's name has it.
+        version = claims[0].version
+        builds = (claim.build for claim in claims if claim.version == version and claim.build)
+        return FullVersion(version, next(builds, None))
+
+    def problems(self, binary: Path, arch: Arch, settings: Settings) -> list[Problem]:
+        importer = find_importer(binary)
+        if importer and arch is settings.host:
+            answer = self.ask_version(importer, settings.environ)
+            if library := elf.missing_library(answer.output):
+                message = f"this nsys can capture but not write reports here: its importer needs {library}"
+                return [Problem(message, "Install that library. `nsysup doctor` names the package.")]
+        return []
+
+    def find_original(self, path: Path, arch: Arch) -> Path | None:
+        if path.is_file():
+            return path.resolve() if path.name.startswith("nsys") else None
+        places = [place for any_arch in (arch, *ARCHES) for place in self.binary_places(any_arch)]
+        binary = first_file(path, [*places, "nsys", f"host/{TARGET_FOLDER[arch]}/nsys"])
+        return Path(binary).resolve() if binary else None
+
+
+NSYS = _Nsys()
+
+
+def find_importer(nsys: Path) -> Path | None:
+    """Return the importer where this nsys will look: in a host folder beside its real target folder."""
+    importer = first_file(nsys.resolve().parent.parent, [f"{start}*/{IMPORTER}" for start in _HOST_FOLDER_STARTS])
+    return Path(importer) if importer else None
