@@ -33,6 +33,11 @@ CASES = [
     ({}, f"{A}-255136380782v0", A),
     ({PIN: f"\ufeff# why\r\n\r\n \t{A}  # this\r\n"}, None, A),
     ({PIN: f"\ufeff{A}"}, None, A),
+    ({PIN: "2031.1-1234567"}, None, B),
+    ({PIN: f"{A}-7654321"}, None, FAILS),
+    ({PIN: f"{A}-12345678"}, None, FAILS),
+    ({PIN: "2031.1.1-abcdef0"}, None, FAILS),
+    ({}, f"{SITE}-7654321", FAILS),
     *(({ROOT_DEFAULT: A}, text, FAILS) for text in ("2030", "203", "latest", "2031.", " ", "2031.01", "2031*")),
     *(
         ({ROOT_DEFAULT: A, PIN: text}, None, FAILS)

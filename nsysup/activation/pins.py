@@ -23,7 +23,7 @@ def parse(text: str, tool: Tool, origin: str) -> Spec:
     if words == [SYSTEM]:
         return Spec(tool, keyword=SYSTEM)
     if len(words) == 1 and (parsed := parse_version(words[0])):
-        return Spec(tool, parsed.version)
+        return Spec(tool, parsed.version, parsed.build)
     content = "no version"
     if words:
         content = repr(words[0][:60]) if len(words) == 1 else "more than one line"

@@ -75,6 +75,9 @@ def installation_of(selection: Selection, stores: Stores, arch: Arch) -> Install
 def require_installed(stores: Stores, spec: Spec, arch: Arch, why: str = "") -> Installation:
     if installation := stores.find(spec, arch):
         return installation
+    if spec.build and (other_build := stores.find(spec._replace(build=None), arch)):
+        message = f"{spec.tool} {spec.version_text}{why} is not installed: {other_build} is build {other_build.build}"
+        raise NsysupError(message, f"To replace that one, run `nsysup install {spec} --force`.")
     arch_matters = arch is not stores.own.host or any(stores.find(spec, other) for other in ARCHES)
     hint = f"Run `nsysup install {spec}{f' --arch {arch}' if arch_matters else ''}`."
     if spec.prefix and not spec.tool.could_have(spec.prefix):

@@ -25,11 +25,17 @@ __take_line() {
     [ -n "$__word" ] || return 0
     [ -z "$__want" ] || __bad_pin
     __want=${__word%%-*}
+    if __ends_in_build "$__word"; then __build=${__word#*-}; fi
     case $__word in
         system) ;;
         *[!0123456789abcdefghijklmnopqrstuvwxyz.-]* | *- | *-*[.-]*) __bad_pin ;;
         *) case .$__want. in *[!0123456789.]* | *..* | .*.*.*.*.*.*) __bad_pin ;; esac ;;
     esac
+}
+
+__ends_in_build() {
+    case $1 in *-*[!0123456789abcdef]*) return 1 ;; *-??????? | *-????????) return 0 ;; esac
+    return 1
 }
 
 __bad_pin() {
@@ -52,7 +58,7 @@ __read_pin() {
 
 # __select VARIABLE VALUE: sets $__want (empty if no $__tool is selected) and $__origin.
 __select() {
-    __want='' __origin=$1
+    __want='' __build='' __origin=$1
     if [ -n "$2" ]; then
         __take_line "$2"
         [ -n "$__want" ] || __bad_pin
@@ -85,6 +91,15 @@ __first_file() {
     done
 }
 
+# __could_be_build TREE: fails if its name, or the name that it is short for, has another build than $__build.
+__could_be_build() {
+    if __ends_in_build "${1##*/}"; then [ "${1##*-}" = "$__build" ]; return; fi
+    for __longer in "$1"[.-]*; do
+        # shellcheck disable=SC3013
+        if [ -h "$1" ] && [ "$1" -ef "$__longer" ]; then return 1; fi
+    done
+}
+
 # Sets $__tree to the newest $__tool that matches $__want, and of equals the first store's.
 __find() {
     __tree='' __newest='' __last=''
@@ -97,19 +112,22 @@ __find() {
         # A whole version has no longer match, which spares reading the folder.
         # shellcheck disable=SC2254
         case $__want in $__whole_version)
-            if __is_usable "$__stem"; then __tree=${__tree:-$__stem} && return; fi
+            if [ -z "$__build" ] && __is_usable "$__stem"; then __tree=${__tree:-$__stem} && return; fi
         esac
         for __entry in "$__stem" "$__stem"[.-]*; do
             __version=${__entry##*/}
             case $__version in *[!0123456789abcdefghijklmnopqrstuvwxyz.-]* | *- | *-*[.-]*) continue ;; esac
             __version=${__version%%-*}
             case .$__version. in *[!0123456789.]* | *..*) continue ;; esac
+            [ -z "$__build" ] || __could_be_build "$__entry" || continue
             if { [ -z "$__tree" ] || __is_newer "$__version" "$__newest"; } && __is_usable "$__entry"; then
                 __tree=$__entry __newest=$__version
             fi
         done
     done
-    [ -n "$__tree" ] || __fail "$__tool $__want (set by $__origin) is not installed for $__arch" \
+    [ -z "$__tree" ] || return 0
+    __want=$__want${__build:+-$__build}
+    __fail "$__tool $__want (set by $__origin) is not installed for $__arch" \
         "Run \`nsysup install $__tool@$__want --arch $__arch\`."
 }
 

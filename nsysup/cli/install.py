@@ -12,7 +12,7 @@ from nsysup.errors import UsageError
 from nsysup.install.install import Outcome
 from nsysup.install.install import install as install_one
 from nsysup.install.request import InstallRequest
-from nsysup.render.versions import installation_json, plan_json, plan_text
+from nsysup.render.versions import installation_json
 from nsysup.settings import Settings
 from nsysup.sources import DEFAULT_SOURCE, SOURCE_NAMES, Sources
 from nsysup.sources.source import SourceContext
@@ -120,13 +120,16 @@ def _check_usage(count: int, location: str | None, source: str | None, sha256: s
 
 def _show_plans(requests: list[InstallRequest], stores: Stores, as_json: bool) -> None:
     from nsysup.install.dry_run import dry_run
+    from nsysup.render import plan as rendering
 
-    plans = [dry_run(request, stores) for request in requests]
+    results = [dry_run(request, stores) for request in requests]
+    for result in results:
+        if not as_json:
+            output.result(rendering.as_text(result, stores.own))
+        if result.failure:
+            output.warn(f"that install would fail now: {result.failure.message}", result.failure.hint)
     if as_json:
-        output.as_json([plan_json(plan, stores.own) for plan in plans])
-        return
-    for plan in plans:
-        output.result(plan_text(plan, stores.own))
+        output.as_json([rendering.as_json(result, stores.own) for result in results])
 
 
 def _announce(outcome: Outcome, settings: Settings) -> None:

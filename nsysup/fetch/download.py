@@ -12,6 +12,7 @@ from nsysup.fetch.cache import Entry
 from nsysup.fetch.errors import Changed, NotFound
 from nsysup.fetch.http import Http
 from nsysup.fetch.transfer import Edition, Transfer
+from nsysup.settings import Settings
 from nsysup.system.background import Background
 from nsysup.system.events import Events
 from nsysup.system.files import human_size, read_chunks
@@ -158,6 +159,15 @@ class Download:
         self._drop_part()
         folder = self._entry.file.parent if self._entry else ""
         self._events.warn(f"not caching this download in {folder}: {error.strerror}")
+
+
+def check_exists(location: str, settings: Settings) -> None:
+    """Raise the error that a download would begin with. Only the first byte is asked for."""
+    if path := local_path(location):
+        _size_of_local(path)
+    elif not os.access(Entry(settings.cache_dir, location).file, os.R_OK):
+        with closing(Http(settings)) as http, http.get(location, {"Range": "bytes=0-0"}):
+            pass
 
 
 def read_small(http: Http, location: str, limit: int) -> bytes:

@@ -26,6 +26,9 @@ def finish(staged: Staged, plan: Plan) -> Spec:
     for name in layout.confine_links(tree, f"/{tree.relative_to(folder)}"):
         events.warn(f"left out the link {name}, which leads outside the installation")
     spec = _identify(staged, plan.spec, arch, settings)
+    if request.spec and request.spec.build and request.spec.build != (spec.build or request.spec.build):
+        message = f"{staged.name} holds {tool} {spec.version_text}, not {request.spec.version_text}"
+        raise NsysupError(message, "Check the file, or leave the build out.")
     tool.finish(product, spec.prefix, arch, cli_only=request.cli_only)
     for problem in tool.problems(product.binary, arch, settings):
         events.warn(problem.message, problem.hint)
@@ -81,7 +84,7 @@ def _identify(staged: Staged, wanted: Spec | None, arch: Arch, settings: Setting
         # A release's last number is not always the one that its own binary prints.
         if actual is None or starts_with(actual.version, wanted.prefix[: tool.version_length - 1]):
             build = actual.build if actual and actual.version == wanted.prefix else None
-            return wanted._replace(build=wanted.build or build)
+            return wanted._replace(build=build or wanted.build)
     elif actual is None:
         hint = "Name its full version too: `nsysup install VERSION --from FILE`."
         raise NsysupError(f"cannot tell which version {staged.name} is", hint)

@@ -71,7 +71,10 @@ class Mirror:
         """Return the release's files that the folder holds undamaged, by lower-case name."""
         recorded = self._read_index().releases.get(release.key)
         files = recorded.files if recorded else ()
-        return {file.name.lower(): file for file in files if self._is_intact(file)}
+        # The index's own word is not enough where the catalogue knows the file's checksum.
+        known = {file.name.lower(): file.sha256 for file in release.files if file.sha256_by != "mirror"}
+        trusted = [file for file in files if known.get(file.name.lower()) in (None, file.sha256)]
+        return {file.name.lower(): file for file in trusted if self._is_intact(file)}
 
     def _is_intact(self, file: ReleaseFile) -> bool:
         return bool(file.places and file.sha256) and sha256_of(self._folder / file.places[0]) == file.sha256

@@ -3,9 +3,10 @@
 from contextlib import AbstractContextManager
 
 from nsysup.install.download import from_first_artifact
+from nsysup.install.existing import installed_copy
 from nsysup.install.finish import finish
 from nsysup.install.install import Outcome
-from nsysup.install.plan import Plan, installed_copy
+from nsysup.install.plan import Plan, installed_as_planned
 from nsysup.install.publish import FinishedTree, publish
 from nsysup.install.stage import stage
 from nsysup.store import lock, staging
@@ -20,7 +21,7 @@ def perform(plan: Plan, stores: Stores) -> Outcome:
     stores.own.create()
     with _lock_for(plan, stores.own):
         # Whoever held the lock may have installed it meanwhile.
-        if plan.spec and plan.spec.is_exact and (installed := installed_copy(request, plan.spec, stores)):
+        if installed := installed_as_planned(plan, stores):
             return Outcome(installed, is_new=False)
         with staging.work_folder(stores.own) as work:
             staged = from_first_artifact(request.source, offer, lambda artifact: stage(artifact, request, work))
@@ -31,7 +32,10 @@ def perform(plan: Plan, stores: Stores) -> Outcome:
             if installed := installed_copy(request, spec, stores):
                 return Outcome(installed, is_new=False)
             tree = FinishedTree(staged.product.tree, spec, request.arch)
-            return publish(tree, work, context.settings, stores, force=request.force)
+            outcome = publish(tree, work, context.settings, stores, force=request.force)
+            if not outcome.is_new:  # Another process won, and its copy must pass the checksum too.
+                installed_copy(request, spec, stores)
+            return outcome
 
 
 def _lock_for(plan: Plan, store: Store) -> AbstractContextManager[None]:

@@ -5,9 +5,9 @@ from typing import NamedTuple, TypeVar
 
 from nsysup.errors import NsysupError, UsageError
 from nsysup.fetch.errors import NotFound
+from nsysup.install.existing import installed_copy
 from nsysup.install.request import InstallRequest
 from nsysup.sources.source import Checksum, Offer
-from nsysup.store import receipt
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
 from nsysup.system.urls import redacted
@@ -48,15 +48,12 @@ def with_plan(request: InstallRequest, stores: Stores, act: Callable[[Plan], _Re
     return act(second_plan)
 
 
-def installed_copy(request: InstallRequest, spec: Spec, stores: Stores) -> Installation | None:
-    """Return the installation of `spec` that leaves this request nothing to do. This is the one test of that."""
-    installation = None if request.force else stores.find(spec, request.arch)
-    if installation is None:
+def installed_as_planned(plan: Plan, stores: Stores) -> Installation | None:
+    """Return the installation of the planned release. Its build matters only if the user named one."""
+    request, spec = plan.request, plan.spec
+    if not (spec and spec.is_exact):
         return None
-    recorded = receipt.read(installation.folder)
-    if recorded and recorded.cli_only and not request.cli_only:
-        return None
-    return installation
+    return installed_copy(request, spec._replace(build=request.spec.build if request.spec else None), stores)
 
 
 def _make_plan(request: InstallRequest, stores: Stores) -> Plan:
@@ -66,7 +63,7 @@ def _make_plan(request: InstallRequest, stores: Stores) -> Plan:
         return Plan(request, None, installed)
     offer = request.source.offer(request.spec, request.arch, cli_only=request.cli_only)
     plan = Plan(request, offer, None)
-    if plan.spec and plan.spec.is_exact and (installed := installed_copy(request, plan.spec, stores)):
+    if installed := installed_as_planned(plan, stores):
         return plan._replace(installed=installed)
     return plan._replace(offer=_with_checksums_asked_for(offer, request))
 
@@ -85,7 +82,7 @@ def _installed_without_network(request: InstallRequest, stores: Stores) -> Insta
     newest = stores.find(spec, request.arch)
     if newest and spec.keyword != AUTO and newest.version > release.version:
         return installed_copy(request, newest.spec, stores)
-    return installed_copy(request, release.spec, stores)
+    return installed_as_planned(Plan(request, offer, None), stores)
 
 
 def _with_checksums_asked_for(offer: Offer, request: InstallRequest) -> Offer:

@@ -26,11 +26,14 @@ def publish(tree: FinishedTree, work: Path, settings: Settings, stores: Stores, 
     store, spec = stores.own, tree.spec
     folder = store.folder(spec.tool, tree.arch)
     store.make_folder(folder)
-    # The same version keeps its folder's name, so that paths in mounts and modulefiles stay good.
-    old = next((entry for entry in store.entries(spec.tool, tree.arch) if entry.version == spec.prefix), None)
+    namesakes = [entry for entry in store.entries(spec.tool, tree.arch) if entry.version == spec.prefix]
+    # The same build keeps its folder's name, so that paths in mounts and modulefiles stay good.
+    old = next((entry for entry in namesakes if not force or entry.could_be_build(spec.build)), None)
     new = old or Installation(spec.tool, spec.prefix, tree.arch, str(folder / spec.version_text), store.root)
     try:
         is_new = _replace(old, tree.path, work, store, force=force) if old else _add(tree.path, new.path)
+        if force:
+            _remove_all([entry for entry in namesakes if entry != new], store)
         update_links_and_shims(new, settings, stores)
     except KeyboardInterrupt:
         # After a kill, the litter tells the next run to do this. Ctrl-C leaves none.
@@ -44,6 +47,12 @@ def _add(tree: Path, destination: Path) -> bool:
     if destination.is_symlink():  # A short name, left by a longer version.
         destination.unlink()
     return staging.publish(tree, destination)
+
+
+def _remove_all(installations: list[Installation], store: Store) -> None:
+    for installation in installations:
+        with staging.work_folder(store) as work:
+            staging.remove(store, work, installation.path)
 
 
 def _replace(old: Installation, tree: Path, work: Path, store: Store, *, force: bool) -> bool:

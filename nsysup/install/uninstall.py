@@ -23,7 +23,7 @@ def find_removable(spec: Spec, arch: Arch, stores: Stores, *, force: bool) -> In
     """Return the one installation that a SPEC names, if it may go. None if an interrupted run removed it."""
     if spec.keyword:
         raise UsageError(f"uninstall needs a version, not `{spec.keyword}`", "See `nsysup list`.")
-    entries = stores.entries(spec.tool, arch, spec.prefix)
+    entries = [entry for entry in stores.entries(spec.tool, arch, spec.prefix) if entry.could_be_build(spec.build)]
     matches = [entry for entry in entries if entry.is_usable or receipt.read(entry.folder)]
     matches = [match for match in matches if match.version == spec.prefix] or matches
     if not matches:

@@ -35,6 +35,8 @@ class NvidiaSource(Source):
         release = self.context.pick(spec, matches) or _implied_release(spec, arch)
         if release is None:
             return None
+        if spec.build and release.build not in (None, spec.build):
+            release = release._replace(files=())  # They are the other build's.
         return self._offer_of(release._replace(build=spec.build or release.build), cli_only=cli_only)
 
     def offer(self, spec: Spec | None, arch: Arch, *, cli_only: bool) -> Offer:

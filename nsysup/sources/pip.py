@@ -37,6 +37,10 @@ class PipSource(Source):
             spec = Spec(spec.tool, release.version[:2])
         return Offer(None, [Artifact("pip", reference=requirement_for(spec))])
 
+    def check_exists(self, artifact: Artifact) -> None:
+        """Only pip's download can tell whether the wheel exists, so check only that there is a pip."""
+        self._find_pip()
+
     @contextmanager
     def open(self, artifact: Artifact, arch: Arch, work: Path) -> Iterator[OpenedArtifact]:
         from nsysup.system import process

@@ -115,3 +115,9 @@ class Source(ABC):
     def open(self, artifact: Artifact, arch: Arch, work: Path) -> Iterator[OpenedArtifact]:
         """Yield where the artifact can be read. A source that must download it first does so into `work`."""
         yield OpenedArtifact(artifact.location, redacted(artifact.location))
+
+    def check_exists(self, artifact: Artifact) -> None:
+        """Raise the error that reading the artifact would begin with, and download nothing."""
+        from nsysup.fetch.download import check_exists
+
+        check_exists(artifact.location, self.settings)

@@ -10,7 +10,7 @@ from nsysup.tools import runner_of
 from nsysup.tools.spec import Spec
 from nsysup.tools.suitability import Hardware, Objection
 from nsysup.tools.tool import Tool
-from nsysup.versions import Version, dotted
+from nsysup.versions import Version, dotted, parse_version
 
 
 class Installation(NamedTuple):
@@ -23,6 +23,16 @@ class Installation(NamedTuple):
     @property
     def path(self) -> Path:
         return Path(self.folder)
+
+    @property
+    def build(self) -> str | None:
+        """The build suffix in the folder's name."""
+        name = parse_version(os.path.basename(self.folder))
+        return name.build if name else None
+
+    def could_be_build(self, build: str | None) -> bool:
+        """Whether nothing says that this is another build. Not every package tells its own."""
+        return build is None or self.build in (None, build)
 
     @property
     def spec(self) -> Spec:

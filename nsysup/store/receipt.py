@@ -57,6 +57,8 @@ def changes(tree: Path) -> dict[str, str]:
     """Each file that is "missing" or "altered". Only a file whose time has moved is read."""
     changed = {}
     for name, recorded in _object_in(f"{tree}/{FILE_LIST}").items():
+        if name.endswith(".pyc"):  # The tools' own Python rewrites these as it sees fit.
+            continue
         path = f"{tree}/{name}"
         try:
             if isinstance(recorded, str):

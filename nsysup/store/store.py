@@ -157,4 +157,11 @@ class Stores:
         matches = sorted(
             self.entries(spec.tool, arch, spec.prefix), key=lambda installation: installation.version, reverse=True
         )
-        return next((installation for installation in matches if installation.is_usable), None)
+        return next(
+            (
+                installation
+                for installation in matches
+                if installation.could_be_build(spec.build) and installation.is_usable
+            ),
+            None,
+        )
