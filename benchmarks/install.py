@@ -61,7 +61,7 @@ def tenfold(folder: Path) -> None:
 def compare(machine: Bench, label: str, port: int, rounds: int, *, with_recipe: bool = True) -> None:
     url = machine.environ["NSYSUP_MIRROR"] = f"http://127.0.0.1:{port}"
     recipe = (
-        f'wget -q -O file.run {url}/{FLAT}/{NAME} && sh file.run --target tmp -- -noprompt -targetpath "$PWD/by-hand"'
+        f'wget -q -O file.run {url}/{FLAT}/{NAME} && sh file.run --target tmp -- -noprompt -targetpath="$PWD/by-hand"'
     )
     sides: dict[str, Argv] = {"ours": [machine.nsysup, "install", SPEC]}
     sides |= {"recipe": ["sh", "-c", recipe]} if with_recipe else {}

@@ -51,16 +51,56 @@ def publish_toolkit(server, nsys):
         ("2022.4.2.1-df9881f", Spec(NSYS, (2022, 4, 2, 1), "df9881f")),
         ("NVIDIA Nsight Systems version 2023.4.4.54-234433681190v0\n", Spec(NSYS, (2023, 4, 4, 54))),
         ("cupti@latest", Spec(CUPTI, keyword="latest")),
+        ("nsight-systems-cli-2025.5.1", Spec(NSYS, (2025, 5, 1))),
+        ("NsightSystems-cli-2025.1.1", Spec(NSYS, (2025, 1, 1))),
+        ("NsightSystems-linux-public-2025.5.1.121-3638078", Spec(NSYS, (2025, 5, 1, 121), "3638078")),
+        ("Nsight Systems 2026.3", Spec(NSYS, (2026, 3))),
+        ("nsight-systems/2024.5.1", Spec(NSYS, (2024, 5, 1))),
+        ("2026_3", Spec(NSYS, (2026, 3))),
+        ("2026-3", Spec(NSYS, (2026, 3))),
+        ("v2025.5.1", Spec(NSYS, (2025, 5, 1))),
+        ("2025.5.1.121-1", Spec(NSYS, (2025, 5, 1, 121))),
+        ("nvidia-cuda-cupti-cu12==12.4.127", Spec(CUPTI, (12, 4, 127))),
+        ("cuda-cupti-12-4", Spec(CUPTI, (12, 4))),
     ],
 )
 def test_spec(text, expected):
     assert parse_spec(text) == expected
 
 
-@pytest.mark.parametrize("text", ["", "2025.", "2025..1", "../x", "ncu@1", "2025.1.1.1.1", "cupti", "@2025"])
+@pytest.mark.parametrize("text", ["", "2025.", "2025..1", "../x", "nvprof@1", "2025.1.1.1.1", "cupti", "@2025"])
 def test_bad_spec(text):
     with pytest.raises(UsageError):
         parse_spec(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("nsight-systems-2025.5.1_2025.5.1.121-1_amd64.deb", "Did you mean 2025.5.1.121?\nFor a file"),
+        ("NsightSystems-linux-public-2025.5.1.121-3638078.run", "Did you mean 2025.5.1.121-3638078?"),
+        ("/usr/local/cuda-12.9/NsightSystems-cli-2025.1.1", "Did you mean 2025.1.1?"),
+        ("cuda_cupti-linux-x86_64-13.0.85-archive.tar.xz", "Did you mean cupti@13.0.85?"),
+        ("2025.5.1 (latest)", "Did you mean 2025.5.1?"),
+        ("cuda-nsight-systems-12-4", "write `auto --cuda 12.4`"),
+        ("nsight-systems-cli", "as in nsys@latest"),
+    ],
+)
+def test_other_copied_text_gets_a_suggestion(text, hint):
+    with pytest.raises(UsageError) as refusal:
+        parse_spec(text)
+    assert hint in refusal.value.hint
+
+
+def test_a_pin_with_a_copied_name_is_told_its_version(box):
+    (box.cwd / ".nsys-version").write_text("nsight-systems-cli-2024.6.2\n")
+    assert "such as 2024.6.2," in box.fails("install")
+
+
+@pytest.mark.parametrize(("arch", "sha256"), [("x86_64", "3455b683"), ("sbsa", "0404d3a3")])
+def test_2026_6_1_has_a_checked_package_for_each_architecture(box, arch, sha256):
+    (row,) = box.json("install", "2026.6.1.251", "--arch", arch, "--require-checksum", "--dry-run")
+    assert row["sha256"].startswith(sha256)
 
 
 @pytest.mark.parametrize(

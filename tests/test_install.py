@@ -103,7 +103,8 @@ def test_real_makeself_files(box, options):
 def test_an_unexpected_payload_goes_to_the_installer_but_only_after_the_checksum(box):
     ran = box.folder / "ran"
     original = archives.write_tree(box.folder / "tree", archives.nsys_tree(A))
-    script = f'touch {ran}; [ "$1 $3 $4 $5" = "--target -- -noprompt -targetpath" ] && cp -a {original} "$6"; exit'
+    is_called_right = '[ "$# $1 $3 $4 ${5%%=*}" = "5 --target -- -noprompt -targetpath" ]'
+    script = f'touch {ran}; {is_called_right} && cp -a {original} "${{5#*=}}"; exit'
     spec = box.publish(A, archives.makeself({"inner.bin": b"?"}, script=script))
     assert "fails its checksum" in box.fails("install", spec, "--sha256", "0" * 64)
     assert not ran.exists()

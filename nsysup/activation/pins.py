@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nsysup.errors import NsysupError
 from nsysup.system.files import write_whole
-from nsysup.tools.spec import SYSTEM, Spec
+from nsysup.tools.spec import SYSTEM, Spec, suggested_spec
 from nsysup.tools.tool import Tool
 from nsysup.versions import parse_version
 
@@ -27,7 +27,9 @@ def parse(text: str, tool: Tool, origin: str) -> Spec:
     content = "no version"
     if words:
         content = repr(words[0][:60]) if len(words) == 1 else "more than one line"
-    hint = f"It must hold one version, such as {tool.example_version}, or `system`."
+    likely = suggested_spec(f"{tool} {words[0]}") if words else None
+    example = likely.version_text if likely and likely.tool is tool else tool.example_version
+    hint = f"It must hold one version, such as {example}, or `system`."
     raise NsysupError(f"{origin} holds {content}", hint)
 
 

@@ -98,7 +98,7 @@ def _run_installer(opened: OpenedArtifact, sha256: str, folder: Path, context: S
     script = text_of(installer, MAX_HEADER_BYTES)
     options = [option for option in ("--accept", "--nox11", "--nochown") if f"{option})" in script]
     argv: list[str | Path] = ["/bin/sh", installer, *options, "--target", work / "payload"]
-    argv += ["--", "-noprompt", "-targetpath", folder / "pkg"]
+    argv += ["--", "-noprompt", f"-targetpath={folder}/pkg"]
     environ = {**context.settings.environ, "TMPDIR": str(work)}
     result = process.run(argv, environ, timeout=_INSTALLER_TIMEOUT, cwd=work)
     if os.strerror(errno.ENOSPC) in result.output:

@@ -33,6 +33,7 @@ _FIRST_SPELLED_ANSWER = 130000
 class _Cupti(LibraryTool):
     name = "cupti"
     title = "NVIDIA CUPTI"
+    name_pattern = r"(?:cuda[_-])?cupti(?:[_-]cu[0-9]{2})?"
     variable = "NSYSUP_CUPTI_VERSION"
     version_length = 3
     example_version = "13.0.85"

@@ -37,6 +37,7 @@ _IN_TREE = "target-linux-*/nsys"
 class _Nsys(ProgramTool):
     name = "nsys"
     title = "NVIDIA Nsight Systems"
+    name_pattern = r"nsys|nsight[ _-]?systems(?:-linux)?(?:-sbsa)?(?:[ _-]cli)?(?:-public)?"
     variable = "NSYSUP_VERSION"
     version_length = 4
     example_version = "2025.5.1"

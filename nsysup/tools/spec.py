@@ -1,5 +1,6 @@
 """The SPEC: how a user names a version of a tool."""
 
+import re
 from typing import NamedTuple
 
 from nsysup.errors import UsageError
@@ -9,7 +10,8 @@ from nsysup.versions import FullVersion, Version, parse_version, starts_with
 
 LATEST, AUTO, SYSTEM = "latest", "auto", "system"
 
-_BANNER = "NVIDIA Nsight Systems version "
+_KEYWORDS = (LATEST, AUTO, SYSTEM)
+_FILE_ENDINGS = (".run", ".deb", ".rpm", ".xz", ".whl", ".conda")
 
 
 class Spec(NamedTuple):
@@ -36,18 +38,54 @@ class Spec(NamedTuple):
 
 
 def parse_spec(text: str) -> Spec:
-    tool_name, at, rest = text.strip().removeprefix(_BANNER).lower().rpartition("@")
-    tool = TOOL_BY_NAME.get(tool_name) if at else DEFAULT_TOOL
-    if tool is None:
-        forms = " or ".join(f"{known}@VERSION" for known in TOOLS)
-        raise UsageError(f"{text!r} names an unknown tool", f"Write {forms}.")
-    if rest in (LATEST, AUTO, SYSTEM):
-        return Spec(tool, keyword=rest)
-    if parsed := parse_version(rest):
-        return Spec(tool, parsed.version, parsed.build)
-    hint = "Write one like 2025.5.1, 2025.5, latest, auto or cupti@13.0."
-    if rest in TOOL_BY_NAME:
-        hint = f"Add a version, as in {rest}@latest."
-    elif "/" in rest or rest.endswith((".run", ".deb", ".xz", ".whl")):
-        hint = "For a file or URL, run `nsysup install --from`; for a folder, `nsysup link`."
-    raise UsageError(f"{text!r} is not a version", hint)
+    """Read a SPEC, also in the forms that people copy: `nsight-systems-cli-2025.5.1`, `nsys/2025.5`, `2026_3`."""
+    words = text.strip().lower()
+    if spec := _read_version(DEFAULT_TOOL, words):
+        return spec
+    for tool in TOOLS:
+        named = re.fullmatch(rf"(?:nvidia[ _-])?(?:{tool.name_pattern})(?: version |==|[ @/=_-])(.+)", words)
+        if named and (spec := _read_version(tool, named[1])):
+            return spec
+    if "@" in words and "/" not in words and words.partition("@")[0] not in TOOL_BY_NAME:
+        forms = ", ".join(f"{tool}@VERSION" for tool in TOOLS)
+        raise UsageError(f"{text!r} names an unknown tool", f"Write one of {forms}.")
+    raise UsageError(f"{text!r} is not a version", _hint_for(words))
+
+
+def _read_version(tool: Tool, text: str) -> Spec | None:
+    if text in _KEYWORDS:
+        return Spec(tool, keyword=text)
+    text = text.removeprefix("v")
+    if re.fullmatch(r"[0-9]+([_-][0-9]{1,3})+", text):  # As in NVIDIA's folders and apt's package names.
+        text = re.sub("[_-]", ".", text)
+    parsed = parse_version(text)
+    return Spec(tool, parsed.version, parsed.build) if parsed else None
+
+
+def suggested_spec(text: str) -> Spec | None:
+    """Return the SPEC that some other text seems to be about, such as a file's name or a path."""
+    words = text.lower()
+    candidates = re.findall(r"(?<![0-9.])[0-9]+(?:\.[0-9]+){1,3}(?:-[0-9a-f]{7,8}\b)?|20[0-9]{2}_[0-9]\b", words)
+    named_tools = [tool for tool in TOOLS if re.search(tool.name_pattern, words)]
+    for tool in named_tools or [DEFAULT_TOOL]:
+        specs = (_read_version(tool, candidate) for candidate in sorted(candidates, key=len, reverse=True))
+        if spec := next((spec for spec in specs if spec and tool.could_have(spec.prefix)), None):
+            return spec
+    return None
+
+
+def _hint_for(words: str) -> str:
+    for tool in TOOLS:
+        if re.fullmatch(tool.name_pattern, words):
+            return f"Add a version, as in {tool}@latest."
+        if toolkit := re.fullmatch(rf"cuda-(?:{tool.name_pattern})-([0-9]{{2}})-([0-9])", words):
+            auto = Spec(tool, keyword=AUTO)
+            return (
+                f"That number is CUDA's. For a release that suits it, write `{auto} --cuda {toolkit[1]}.{toolkit[2]}`."
+            )
+    hints = []
+    if spec := suggested_spec(words):
+        hints.append(f"Did you mean {spec}?")
+    if "/" in words or words.endswith(_FILE_ENDINGS):
+        hints.append("For a file or URL, run `nsysup install --from`; for a folder, `nsysup link`.")
+    return "\n".join(hints) or "Write one like 2025.5.1, 2025.5, latest, auto or cupti@13.0."

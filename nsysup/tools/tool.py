@@ -34,6 +34,7 @@ class Product(NamedTuple):
 class Tool(ABC):
     name: str
     title: str
+    name_pattern: str  # Its names in packages, folders and banners, in lower case.
     variable: str  # Selects a version for one shell or command.
     version_length: int  # How many components name one exact release.
     example_version: str

@@ -24,8 +24,13 @@ ctypes.CDLL("libcuda.so.1").cuInit(0)
 print("Loaded", *{line.split()[-1] for line in open("/proc/self/maps") if "libcupti" in line})
 """
 
-# Stands in for NVIDIA's Perl script, with its documented options.
-INSTALLER_SCRIPT = '#!/bin/sh\nset -e\n[ "$1 $2" = "-noprompt -targetpath" ]\nmkdir -p "$3"\ncp -a pkg/. "$3"\n'
+# Stands in for NVIDIA's Perl script, with the options that its users give it.
+INSTALLER_SCRIPT = """#!/bin/sh
+set -e
+[ "$1 ${2%%=*}" = "-noprompt -targetpath" ]
+mkdir -p "${2#*=}"
+cp -a pkg/. "${2#*=}"
+"""
 
 
 def _run(*argv: object, cwd: Path | None = None) -> str:
