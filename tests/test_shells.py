@@ -46,6 +46,12 @@ def test_use_switches_this_shell_only(box, shell):
     assert not (box.home / ".config/nsysup").exists()
 
 
+def test_verbose_use_also_switches_this_shell_only(box, shell):
+    (version,) = run(box, shell, LOAD[shell].format(f"init {shell}"), f"nsysup -v use {B}", "nsys --version")
+    assert B in version
+    assert not (box.home / ".config/nsysup").exists()
+
+
 def test_the_hook_passes_words_input_and_status(box, shell):
     status = "$status" if shell in ("fish", "tcsh") else "$?"
     lines = [LOAD[shell].format(f"init {shell}"), "echo in | nsysup exec -- cat"]

@@ -8,6 +8,7 @@ from nsysup.activation.toolset import Toolset
 from nsysup.errors import NsysupError
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
+from nsysup.system.debug import debug
 from nsysup.tools import LIBRARY_TOOLS, PROGRAM_TOOLS, runner_of
 from nsysup.tools.spec import SYSTEM
 from nsysup.tools.tool import LibraryTool, Tool
@@ -54,6 +55,7 @@ def changes_for(toolset: Toolset, *, expose_libraries: bool = False) -> Changes:
             changes.unset.append(library.folder_variable)
     if expose_libraries and "LD_LIBRARY_PATH" not in changes.prepend:
         raise NsysupError("--expose-cupti needs a CUPTI, and none is selected", "Add one, as in cupti@13.0.")
+    debug("setting %s, putting first %s, unsetting %s", changes.set, changes.prepend, changes.unset)
     return changes
 
 

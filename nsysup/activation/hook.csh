@@ -3,7 +3,10 @@
 shift
 set _nsysup_command = ''
 if ($#argv > 0) set _nsysup_command = $argv[1]:q
-if ($_nsysup_command:q != use && $_nsysup_command:q != shell) then
+if ($#argv > 1) then
+    if (x$argv[1]:q == x-v || x$argv[1]:q == x--verbose) set _nsysup_command = $argv[2]:q
+endif
+if (x$_nsysup_command:q != xuse && x$_nsysup_command:q != xshell) then
     $_nsysup:q $argv:q
     set _nsysup_status = $status
 else

@@ -10,6 +10,7 @@ from nsysup.errors import NsysupError
 from nsysup.settings import Settings
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
+from nsysup.system.debug import debug
 from nsysup.tools import DEFAULT_TOOL, TOOL_BY_PROGRAM
 
 
@@ -24,7 +25,9 @@ class Lookup(NamedTuple):
 
 def on_path(program: str, settings: Settings) -> list[Path]:
     places = dict.fromkeys(os.path.join(settings.cwd, folder, program) for folder in settings.path)
-    return [Path(place) for place in places if os.path.isfile(place) and os.access(place, os.X_OK)]
+    programs = [place for place in places if os.path.isfile(place) and os.access(place, os.X_OK)]
+    debug("%s on PATH: %s", program, ", ".join(programs) or "none")
+    return [Path(place) for place in programs]
 
 
 def system_copy(program: str, settings: Settings) -> Path | None:

@@ -10,6 +10,7 @@ from nsysup.settings import Settings
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
 from nsysup.system.arch import ARCHES, Arch
+from nsysup.system.debug import debug
 from nsysup.system.enums import StrEnum
 from nsysup.tools import TOOLS
 from nsysup.tools.spec import SYSTEM, Spec
@@ -55,6 +56,12 @@ def default_files(settings: Settings, stores: Stores, tool: Tool) -> dict[Path, 
 
 
 def selected(settings: Settings, stores: Stores, tool: Tool) -> Selection:
+    selection = _strongest_selection(settings, stores, tool)
+    debug("%s: %s (%s)", tool, selection.spec.version_text, selection.reason)
+    return selection
+
+
+def _strongest_selection(settings: Settings, stores: Stores, tool: Tool) -> Selection:
     if text := settings.environ.get(tool.variable):
         return Selection(pins.parse(text, tool, tool.variable), Scope.SHELL, tool.variable)
     if pin := pins.nearest(settings.cwd, tool):
@@ -74,6 +81,7 @@ def installation_of(selection: Selection, stores: Stores, arch: Arch) -> Install
 
 def require_installed(stores: Stores, spec: Spec, arch: Arch, why: str = "") -> Installation:
     if installation := stores.find(spec, arch):
+        debug("%s %s for %s is %s", spec.tool, spec.version_text, arch, installation.folder)
         return installation
     if spec.build and (other_build := stores.find(spec._replace(build=None), arch)):
         message = f"{spec.tool} {spec.version_text}{why} is not installed: {other_build} is build {other_build.build}"

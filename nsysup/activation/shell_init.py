@@ -17,8 +17,8 @@ RC_MARK = "# Added by `nsysup init --write`"
 
 _POSIX_HOOK = """\
 nsysup() {
-    case ${1-} in
-    use | shell)
+    case "${1-} ${2-}" in
+    use\\ * | shell\\ * | -*\\ use | -*\\ shell)
         local _nsysup_code
         { _nsysup_code=$(NSYSUP_SHELL=@SHELL@ NSYSUP_SHELL_CODE=/dev/fd/3 @RUN@ "$@" 3>&1 >&4); } 4>&1 || return
         eval "$_nsysup_code"
@@ -55,7 +55,7 @@ fi
 """,
     "fish": """\
 function nsysup
-    if contains -- "$argv[1]" use shell
+    if string match -qr -- '^(-\\S+ )?(use|shell) ' "$argv "
         set -l code (mktemp)
         NSYSUP_SHELL=fish NSYSUP_SHELL_CODE=$code @RUN@ $argv
         set -l result $status

@@ -15,6 +15,11 @@ __fail() {
     exit "${3:-1}"
 }
 
+__debug() {
+    case ${NSYSUP_DEBUG:-0} in 0 | [Nn][Oo] | [Ff][Aa][Ll][Ss][Ee]) return ;; esac
+    printf 'debug: shim: %s\n' "$1" >&2
+}
+
 # Takes one line of the pin that $__origin names into $__want.
 __take_line() {
     __word=${1%%#*}
@@ -102,6 +107,7 @@ __could_be_build() {
 
 # Sets $__tree to the newest $__tool that matches $__want, and of equals the first store's.
 __find() {
+    __debug "$__tool: $__want (set by $__origin)"
     __tree='' __newest='' __last=''
     for __store in "$__root" "$__own" "$__site"; do
         [ "$__store" != "$__last" ] || continue
@@ -141,6 +147,7 @@ __use_library() {
     [ -d "$__tree/$2" ] || __fail "$__tree lacks the link that $__program looks for" \
         "Run \`nsysup use $__tool@$__want\` once."
     case $__tree in /*) ;; *) __tree=$PWD/$__tree ;; esac
+    __debug "setting $1=$__tree/$2"
     export "$1=$__tree/$2"
 }
 
@@ -149,12 +156,14 @@ __run() {
     __find
     __has_program "$__tree" || __fail "$__tool $__want has no $__program" \
         "Install it without --cli-only: \`nsysup install $__tool@$__want\`." 127
+    __debug "running $__file"
     exec "$__file" "$@"
 }
 
 # The first program on PATH that is no shim. Another manager's shim may call this one back in
 # the same process, so what that process has tried is passed over too.
 __run_system() {
+    __debug "$__tool: ${__want:-nothing is selected}${__want:+ (set by $__origin)}, so looking on PATH"
     case ${__NSYSUP_TRIED-} in "$$":*) ;; *) __NSYSUP_TRIED=$$: ;; esac
     __rest=${PATH-}:
     while [ -n "$__rest" ]; do
@@ -165,6 +174,7 @@ __run_system() {
         if [ -r "$__file" ] && { read -r __line && [ "$__line" = '#!/bin/sh' ] &&
             read -r __line && [ "$__line" = '# nsysup shim' ]; } <"$__file"; then continue; fi
         export __NSYSUP_TRIED="$__NSYSUP_TRIED$__file:"
+        __debug "running $__file"
         # shellcheck disable=SC2093
         exec "$__file" "$@"
     done
@@ -193,5 +203,6 @@ case $0 in
     *) __own=$__made_in ;; # Reached through a link.
 esac
 [ -d "$__own/.nsysup" ] || __own=$__made_in
+__debug "$0 on $__arch; stores, in the order read: $__root, $__own, $__site"
 
 # @TOOL LINES@

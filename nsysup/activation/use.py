@@ -1,7 +1,6 @@
 """Record a choice of version, in one of four scopes."""
 
 import shlex
-from contextlib import suppress
 from pathlib import Path
 
 from nsysup.activation import pins, shims
@@ -16,6 +15,7 @@ from nsysup.settings import Settings
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
 from nsysup.system.arch import ARCHES
+from nsysup.system.debug import ignoring
 from nsysup.system.events import Events
 from nsysup.tools import DEFAULT_TOOL, LIBRARY_TOOLS, PROGRAM_TOOLS, runner_of
 from nsysup.tools.spec import SYSTEM, Spec
@@ -67,7 +67,7 @@ def prepare(toolset: Toolset, scope: Scope, stores: Stores, events: Events) -> N
         if chosen := toolset.get(library):
             link_folder_of(library, chosen)
     if not shims.exist_in(stores):
-        with suppress(OSError):  # Then the advice that follows names what is missing.
+        with ignoring(OSError):  # Then the advice that follows names what is missing.
             shims.write(stores.own)
 
 

@@ -1,7 +1,6 @@
 """What this machine's driver and GPUs ask of a release, cheaply enough for `install` and `use`."""
 
 import os
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from nsysup.errors import NsysupError
@@ -9,6 +8,7 @@ from nsysup.machine import driver
 from nsysup.machine.driver import Driver
 from nsysup.settings import Settings
 from nsysup.store.installation import Installation
+from nsysup.system.debug import debug, ignoring
 from nsysup.system.events import Events
 from nsysup.system.files import text_of, write_whole
 from nsysup.tools.spec import AUTO, Spec
@@ -24,7 +24,9 @@ def hardware_of(driver_facts: Driver, catalog: "Catalog") -> Hardware:
     if cuda is None and branch.isdecimal():
         cuda = catalog.cuda_of_driver((int(branch),))
     capabilities = (gpu.compute_capability for gpu in driver_facts.gpus if gpu.compute_capability)
-    return Hardware(cuda, min(capabilities, default=None))
+    hardware = Hardware(cuda, min(capabilities, default=None))
+    debug("%s, from %s", hardware, driver_facts)
+    return hardware
 
 
 def hardware_for_auto(given: Hardware, settings: Settings) -> Hardware:
@@ -59,16 +61,17 @@ def _cached_hardware(settings: Settings, *, may_save: bool) -> Hardware:
     key = [text_of("/proc/sys/kernel/random/boot_id"), text_of(driver.PROC_VERSION)]
     key += [f"{path} {os.stat(path).st_mtime_ns}" for path in driver_files if path != driver.PROC_VERSION]
     saved = settings.cache_dir / "hardware.json"
-    with suppress(ValueError, TypeError):
+    with ignoring(ValueError, TypeError):
         saved_key, *levels = json.loads(text_of(saved))
         if saved_key == key:
+            debug("CUDA level and compute capability, as saved in %s: %s", saved, levels)
             return Hardware(*(tuple(map(int, level)) if level else None for level in levels))
     from nsysup.catalog import storage
 
     answer = driver.inspect(settings)
     hardware = hardware_of(answer, storage.load(settings))
     if may_save and not answer.hung:
-        with suppress(OSError):
+        with ignoring(OSError):
             saved.parent.mkdir(parents=True, exist_ok=True)
             write_whole(saved, json.dumps([key, *hardware]).encode())
     return hardware

@@ -26,6 +26,7 @@ from nsysup.fetch.errors import NotFound
 from nsysup.fetch.http import Http
 from nsysup.settings import Settings
 from nsysup.system.arch import ARCHES, Arch
+from nsysup.system.debug import debug
 from nsysup.system.files import write_whole
 from nsysup.system.urls import local_path
 from nsysup.unpack.limits import MAX_INDEX_BYTES
@@ -58,6 +59,7 @@ def refresh(known: Catalog, settings: Settings, *, mirror_index_only: bool = Fal
             jobs: _Jobs = {"the flat folder": reader.flat_folder, "the redist folder": reader.redist_folder}
             jobs |= {f"the apt index for {arch}": partial(reader.apt_index, arch) for arch in ARCHES}
             indexes_read = reader.read_all(jobs)
+    debug("read %s; failed: %s", list(indexes_read), {name: error.message for name, error in reader.failed.items()})
     parts = indexes_read.values()
     listed = [key for part in parts for key in (*part.releases, *part.listed)] if settings.mirror else []
     learned = _joined(parts, listed)

@@ -11,6 +11,7 @@ from nsysup.catalog.releases import FileKind, Release, ReleaseFile
 from nsysup.settings import Settings
 from nsysup.system import manifest
 from nsysup.system.arch import ARCH_BY_NAME
+from nsysup.system.debug import debug
 from nsysup.system.urls import file_name, redacted
 from nsysup.tools import TOOL_BY_NAME, TOOLS
 from nsysup.versions import FullVersion, Version, dotted, is_build, numbers
@@ -38,7 +39,8 @@ def load(settings: Settings) -> Catalog:
     """The shipped catalogue, plus what the last refresh learned from this mirror."""
     try:
         return shipped().merged_with(parse(refreshed_file(settings).read_bytes()))
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        debug("using only the shipped catalogue: %s", error)
         return shipped()  # It is only a cache, and the next refresh writes it again.
 
 

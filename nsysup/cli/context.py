@@ -16,6 +16,7 @@ from nsysup.errors import NsysupError
 from nsysup.settings import Settings, UserFolders, load_settings
 from nsysup.store.store import Stores
 from nsysup.system.arch import ARCH_BY_NAME
+from nsysup.system.debug import debug
 from nsysup.tools import DEFAULT_TOOL, TOOLS
 from nsysup.tools.spec import AUTO, LATEST, Spec
 from nsysup.versions import Version, numbers
@@ -42,7 +43,12 @@ def start() -> Session:
         message = f"nsysup works on Linux for x86_64 and Arm servers, and this is {machine or sys.platform}"
         raise NsysupError(message, f"Get {DEFAULT_TOOL.title} for this machine from {DEFAULT_TOOL.download_page}")
     settings = load_settings(os.environ, _working_folder(), ARCH_BY_NAME[machine], _user_folders())
-    return Session(settings, visible_stores(settings), Console())
+    stores = visible_stores(settings)
+    debug("machine %s, working folder %s", settings.host, settings.cwd)
+    debug("stores, in the order read: %s", ", ".join(str(store.root) for store in stores.all))
+    debug("defaults in %s, cache in %s", settings.config_dir, settings.cache_dir)
+    debug("mirror %s%s", settings.mirror or "not set", ", offline" if settings.offline else "")
+    return Session(settings, stores, Console())
 
 
 def _user_folders() -> UserFolders:

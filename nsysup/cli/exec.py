@@ -12,6 +12,7 @@ from nsysup.activation.toolset import toolset_for, with_selected
 from nsysup.cli.context import arch_option, installed_versions, start
 from nsysup.errors import NsysupError
 from nsysup.system.arch import Arch
+from nsysup.system.debug import debug_child
 from nsysup.tools.spec import SYSTEM, parse_spec
 
 
@@ -47,6 +48,7 @@ def _become(command: Sequence[str], environ: Mapping[str, str]) -> NoReturn:
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    debug_child(command)
     try:
         os.execvpe(command[0], list(command), environ)
     except (OSError, ValueError) as error:

@@ -1,6 +1,7 @@
 """The entry point: find the command, and turn every expected failure into a message and a status."""
 
 import gc
+import os
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -10,6 +11,8 @@ import click
 from nsysup import __version__
 from nsysup.cli import output
 from nsysup.errors import NsysupError, from_os_error
+from nsysup.settings import is_switched_on
+from nsysup.system.debug import DEBUG_VARIABLE, debug
 
 # Name: (module, function). A module is imported only when its command runs, to keep start-up quick.
 COMMANDS = {
@@ -60,7 +63,9 @@ class _LazyGroup(click.Group):
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, message="nsysup %(version)s")
-def cli() -> None:
+@click.option("-v", "--verbose", is_flag=True, help="Show each decision, request and child process on stderr.")
+@click.pass_context
+def cli(ctx: click.Context, verbose: bool) -> None:
     """Install, switch and diagnose NVIDIA Nsight Systems (nsys) and CUPTI.
 
     \b
@@ -68,6 +73,11 @@ def cli() -> None:
     nsysup use 2025.5.1        make `nsys` run it
     nsysup doctor job.log      find out why a profile failed
     """
+    if verbose:
+        os.environ[DEBUG_VARIABLE] = "1"  # So that the shims under `exec` speak too.
+    if is_switched_on(os.environ, DEBUG_VARIABLE) and ctx.invoked_subcommand != "_complete":
+        output.show_trace()
+        debug("nsysup %s on Python %s at %s", __version__, sys.version.split()[0], sys.executable)
 
 
 def main() -> NoReturn:

@@ -8,7 +8,9 @@ import click
 
 from nsysup.errors import NsysupError
 from nsysup.render.text import styled
+from nsysup.system.debug import LOGGER
 from nsysup.system.events import Events
+from nsysup.system.urls import without_secrets
 
 _PLAIN_PROGRESS_FROM = 50 << 20
 
@@ -39,6 +41,22 @@ def as_json(value: object) -> None:
 
 def note(message: str) -> None:
     click.echo(message, err=True, color=_wants_colour(sys.stderr))
+
+
+def show_trace() -> None:
+    """Send nsysup's own trace to stderr. Other libraries' logs stay off, since they may hold secrets."""
+    import logging
+
+    class Formatter(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            line = without_secrets(super().format(record))
+            return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Formatter("debug: %(relativeCreated)5.0f ms %(module)s: %(message)s"))
+    logger = logging.getLogger(LOGGER)
+    logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
 
 
 def warn(message: str, hint: str | None = None) -> None:

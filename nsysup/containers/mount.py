@@ -22,6 +22,7 @@ from nsysup.store.maintenance import explaining_write_errors
 from nsysup.store.store import Stores
 from nsysup.system import manifest
 from nsysup.system.arch import ARCHES, Arch
+from nsysup.system.debug import debug
 from nsysup.system.events import Events
 from nsysup.system.files import names_in
 from nsysup.tools import DEFAULT_TOOL, PROGRAM_TOOLS
@@ -60,6 +61,7 @@ def plan_mounts(request: MountRequest, settings: Settings, stores: Stores, event
         for tool in PROGRAM_TOOLS:
             ours = toolset.get(tool)
             theirs = locate(tool, image) if image and tool in toolset else None
+            debug("%s in %s: %s", tool, name, theirs and (theirs.entry, theirs.binary))
             tree_mount = None
             if ours:
                 if image and not request.dest:

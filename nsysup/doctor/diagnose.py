@@ -10,6 +10,7 @@ from nsysup.doctor.explain import explain_log
 from nsysup.doctor.facts import Facts
 from nsysup.doctor.finding import Finding, Remedy, SeenIn, Severity, worst_first
 from nsysup.errors import NsysupError
+from nsysup.system.debug import debug
 from nsysup.traces import header
 
 Check = Callable[[Facts], Iterator[Finding]]
@@ -27,6 +28,7 @@ def check_machine(facts: Facts, checks: Iterable[Check] = ALL_CHECKS) -> list[Fi
     findings: list[Finding] = []
     for check in checks:
         try:
+            debug("checking %s.%s", check.__module__.rpartition(".")[2], check.__name__)
             findings.extend(check(facts))
         except Exception as error:
             name = f"{check.__module__.rpartition('_')[2]} {check.__name__}".replace("_", " ")

@@ -5,8 +5,9 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import BinaryIO, cast
+
+from nsysup.system.debug import ignoring
 
 CHUNK_SIZE = 1 << 20
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -18,7 +19,7 @@ def chunks_of(binary_file: BinaryIO) -> Iterator[bytes]:
     stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MAGIC) else file
     chunk = bytearray()
     # A killed job leaves its compressed log cut off, and what it wrote still counts.
-    with suppress(EOFError, zlib.error, gzip.BadGzipFile):
+    with ignoring(EOFError, zlib.error, gzip.BadGzipFile):
         while piece := stream.read1(CHUNK_SIZE - len(chunk)):
             chunk += piece
             if len(chunk) == CHUNK_SIZE:

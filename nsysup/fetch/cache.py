@@ -3,11 +3,11 @@
 import hashlib
 import json
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nsysup.system import owner
+from nsysup.system.debug import ignoring
 from nsysup.system.files import names_in, text_of, write_whole
 from nsysup.system.urls import file_name, split_credentials
 
@@ -41,7 +41,7 @@ class Entry:
         for name in names_in(self.file.parent):
             path = self.file.parent / name
             if name.startswith(f"{self.file.name}.") and name.endswith(".part") and not _is_in_use(path):
-                with suppress(OSError):
+                with ignoring(OSError):
                     path.rename(mine)
             elif name.endswith(".tmp") and _ENTRY_NAME.fullmatch(name) and owner.is_abandoned(path):
                 path.unlink(missing_ok=True)
@@ -53,7 +53,7 @@ class Entry:
 
     def forget(self) -> None:
         for path in (self.file, self._facts):
-            with suppress(OSError):
+            with ignoring(OSError):
                 path.unlink()
 
     def _part(self, token: str) -> Path:
@@ -71,7 +71,7 @@ def contents(cache_dir: Path) -> list[Cached]:
     downloads = []
     for path, match in _own_files(cache_dir):
         if not match["suffix"] or match["owner"]:
-            with suppress(FileNotFoundError):
+            with ignoring(FileNotFoundError):
                 downloads.append(Cached(match["file"], path, path.stat().st_size, not match["owner"]))
     return downloads
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -14,6 +14,7 @@ from nsysup.fetch.http import Http
 from nsysup.fetch.transfer import Edition, Transfer
 from nsysup.settings import Settings
 from nsysup.system.background import Background
+from nsysup.system.debug import ignoring
 from nsysup.system.events import Events
 from nsysup.system.files import human_size, read_chunks
 from nsysup.system.urls import local_path, redacted
@@ -58,7 +59,7 @@ class Download:
     def keep(self) -> None:
         """The bytes were good, so let the cache serve them again."""
         if self._entry and self._part and self._writer:
-            with suppress(OSError):
+            with ignoring(OSError):
                 self._writer.close()
                 self._entry.record(sha256=self._hash.hexdigest())
                 self._part.replace(self._entry.file)
@@ -74,17 +75,17 @@ class Download:
         self.chunks.close()
         self._events.progress_ended()
         if self._entry and self._part and self._writer and self.received:
-            with suppress(OSError):
+            with ignoring(OSError):
                 self._writer.close()
                 self._entry.release_part(self._part)
         self._drop_part()
 
     def _drop_part(self) -> None:
         part, writer, self._writer = self._part, self._writer, None
-        with suppress(OSError):
+        with ignoring(OSError):
             if part:
                 part.unlink()
-        with suppress(OSError):
+        with ignoring(OSError):
             if writer:
                 writer.close()
 
@@ -123,7 +124,7 @@ class Download:
             verb = f"Resuming, after {human_size(have)}," if have else "Downloading"
             self._events.note(f"{verb} {redacted(self._location)}{sized}")
             if self._entry and self._part:
-                with suppress(OSError):
+                with ignoring(OSError):
                     self._entry.record(size=edition.size, validator=edition.validator)
                 if have:
                     yield from read_chunks(self._part)

@@ -14,6 +14,7 @@ from nsysup import __version__
 from nsysup.errors import NsysupError
 from nsysup.fetch.errors import Interrupted, NotFound, Unreachable
 from nsysup.settings import Settings
+from nsysup.system.debug import debug
 from nsysup.system.urls import redacted, split_credentials
 
 # httpx has no option for it, and at 64 kB a read, its overhead is a tenth of an install.
@@ -59,9 +60,12 @@ class Http:
             raise Unreachable(f"NSYSUP_OFFLINE is set, and {shown} is not in the cache", hint)
         try:
             with self._client.stream("GET", url, headers=headers, auth=credentials) as response:
+                for answer in (*response.history, response):
+                    debug("GET %s %s: %s", answer.url, headers.get("Range", "whole"), answer.status_code)
                 _check_status(response, shown)
                 yield response
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            debug("GET %s: %r", shown, error)
             raise _explain(error, shown) from error
 
 

@@ -9,6 +9,7 @@ from nsysup.fetch.download import Download
 from nsysup.fetch.errors import Changed, NotFound, Unreachable
 from nsysup.fetch.http import Http
 from nsysup.sources.source import Artifact, Checksum, Offer, OpenedArtifact, Source, SourceContext
+from nsysup.system.debug import debug
 from nsysup.unpack.errors import BadArchive, CutOff, Damaged
 
 _Result = TypeVar("_Result")
@@ -79,6 +80,7 @@ def from_first_artifact(source: Source, offer: Offer, attempt: Callable[[Artifac
         try:
             return attempt(artifact)
         except NotFound as error:
+            debug("moving on: %s", error.message)
             missing.append(error)
         except Unreachable as error:
             if not source.settings.offline:

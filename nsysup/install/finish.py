@@ -9,6 +9,7 @@ from nsysup.settings import Settings
 from nsysup.store import receipt
 from nsysup.system import elf
 from nsysup.system.arch import Arch
+from nsysup.system.debug import debug
 from nsysup.system.files import names_in, remove_tree
 from nsysup.system.urls import file_name
 from nsysup.tools.spec import Spec
@@ -80,6 +81,7 @@ def _identify(staged: Staged, wanted: Spec | None, arch: Arch, settings: Setting
     tool = product.tool
     names = [staged.unpacked.label, str(product.binary.relative_to(folder)), *names_in(folder), file_name(staged.name)]
     actual = tool.identify(product, arch, names, settings)
+    debug("found %s %s at %s", tool, actual, product.binary)
     if wanted and wanted.is_exact:
         # A release's last number is not always the one that its own binary prints.
         if actual is None or starts_with(actual.version, wanted.prefix[: tool.version_length - 1]):

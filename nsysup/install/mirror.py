@@ -1,6 +1,5 @@
 """Fill a folder that serves as NSYSUP_MIRROR: files where NVIDIA's host has them, and one index."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from nsysup.sources.source import Artifact, OpenedArtifact, SourceContext
 from nsysup.store.store import Stores
 from nsysup.system import owner
 from nsysup.system.arch import Arch
+from nsysup.system.debug import ignoring
 from nsysup.system.files import make_folder, names_in, read_chunks, remove_tree, sha256_of, write_whole
 from nsysup.system.urls import redacted
 from nsysup.tools.spec import Spec
@@ -90,7 +90,7 @@ class Mirror:
             make_folder(work)
             download.save_as(draft)
             if not checksum:  # Then reading it through is all that keeps a sign-in page out of the mirror.
-                with suppress(UnreadableInstaller):
+                with ignoring(UnreadableInstaller):
                     archive.check(read_chunks(draft), work / "check")
 
         try:

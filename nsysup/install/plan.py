@@ -10,6 +10,7 @@ from nsysup.install.request import InstallRequest
 from nsysup.sources.source import Checksum, Offer
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
+from nsysup.system.debug import debug
 from nsysup.system.urls import redacted
 from nsysup.tools.spec import AUTO, SYSTEM, Spec
 
@@ -60,9 +61,11 @@ def _make_plan(request: InstallRequest, stores: Stores) -> Plan:
     if request.spec and request.spec.keyword == SYSTEM:
         raise UsageError("`system` is not a release", "To go back to it, run `nsysup use system`.")
     if installed := _installed_without_network(request, stores):
+        debug("%s is met by %s, so no source is asked", request.spec, installed.folder)
         return Plan(request, None, installed)
     offer = request.source.offer(request.spec, request.arch, cli_only=request.cli_only)
     plan = Plan(request, offer, None)
+    debug("%s means %s, from the first of %s", request.spec, plan.spec, [item.location for item in offer.artifacts])
     if installed := installed_as_planned(plan, stores):
         return plan._replace(installed=installed)
     return plan._replace(offer=_with_checksums_asked_for(offer, request))

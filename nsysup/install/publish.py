@@ -11,6 +11,7 @@ from nsysup.store import receipt, staging
 from nsysup.store.installation import Installation
 from nsysup.store.store import Store, Stores
 from nsysup.system.arch import Arch
+from nsysup.system.debug import debug
 from nsysup.system.files import names_in
 from nsysup.tools.spec import Spec
 
@@ -30,6 +31,7 @@ def publish(tree: FinishedTree, work: Path, settings: Settings, stores: Stores, 
     # The same build keeps its folder's name, so that paths in mounts and modulefiles stay good.
     old = next((entry for entry in namesakes if not force or entry.could_be_build(spec.build)), None)
     new = old or Installation(spec.tool, spec.prefix, tree.arch, str(folder / spec.version_text), store.root)
+    debug("publishing %s%s", new.folder, ", where there is a copy already" if old else "")
     try:
         is_new = _replace(old, tree.path, work, store, force=force) if old else _add(tree.path, new.path)
         if force:

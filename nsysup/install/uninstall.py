@@ -1,6 +1,5 @@
 """Remove an installation, and the defaults that named it."""
 
-from contextlib import suppress
 from pathlib import Path
 
 from nsysup.activation import pins
@@ -13,6 +12,7 @@ from nsysup.store.maintenance import clean_up_after_killed_runs, explaining_writ
 from nsysup.store.store import Store, Stores
 from nsysup.system import owner
 from nsysup.system.arch import ARCHES, Arch
+from nsysup.system.debug import ignoring
 from nsysup.system.events import Events
 from nsysup.system.files import names_in, text_of, write_whole
 from nsysup.tools.spec import Spec, parse_spec
@@ -66,7 +66,7 @@ def uninstall(
 
 def _was_being_removed(store: Store, spec: Spec) -> bool:
     for name in names_in(store.staging):
-        with suppress(NsysupError):
+        with ignoring(NsysupError):
             removed = parse_spec(text_of(store.staging / name, 100))
             if removed.tool is spec.tool and spec.matches(removed.prefix):
                 return True
@@ -85,7 +85,7 @@ def _is_site_default(installation: Installation, stores: Stores) -> bool:
 
 def _clear_if_orphaned(path: Path, removed: Spec, stores: Stores) -> bool:
     """Clear a default that named the removed version, unless another store or architecture has it."""
-    with suppress(NsysupError, PermissionError):
+    with ignoring(NsysupError, PermissionError):
         default = pins.read(path, removed.tool)
         named_it = not default.keyword and (default.matches(removed.prefix) or removed.matches(default.prefix))
         if named_it and not any(stores.find(default, arch) for arch in ARCHES):

@@ -5,7 +5,6 @@ import shlex
 import shutil
 import stat
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from nsysup.doctor.facts import Facts
@@ -15,6 +14,7 @@ from nsysup.profile.job import Job
 from nsysup.profile.relay import Relay
 from nsysup.settings import Settings
 from nsysup.system import process
+from nsysup.system.debug import ignoring
 from nsysup.system.events import Events
 from nsysup.system.files import make_folder, temporary_name
 from nsysup.tools.cupti import CUPTI
@@ -39,7 +39,7 @@ def capture(job: Job, nsys: Path, facts: Facts, events: Events, *, sudo: bool) -
 def _through_sudo(argv: list[str], settings: Settings) -> list[str]:
     if not settings.which("sudo"):
         raise NsysupError("--sudo needs sudo, which is not on PATH", "Run this as root instead.")
-    with suppress(OSError):  # If root made these first, the caller's later runs could not write there.
+    with ignoring(OSError):  # If root made these first, the caller's later runs could not write there.
         scratch = Path(settings.environ.get("TMPDIR") or "/tmp", "nvidia")
         for folder in (scratch, scratch / "nsight_systems"):
             make_folder(folder, 0o1777)

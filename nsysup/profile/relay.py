@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+from nsysup.system.debug import debug, debug_child
+
 _BATCH = 1 << 18
 _POLL_SECONDS = 0.05
 _SI_KERNEL = 0x80
@@ -36,6 +38,7 @@ class Relay:
         channels = {fd: _channel(fd) for fd in ((1,) if os.path.sameopenfile(1, 2) else (1, 2))}
         sinks = {reader: fd for fd, (reader, _) in channels.items()}
         ends = [writer for _, writer in channels.values()]
+        debug_child(self._argv)
         # Inherited descriptors stay open, since MPI launchers hand their ranks one.
         child = subprocess.Popen(self._argv, stdout=ends[0], stderr=ends[-1], env=self._environ, close_fds=False)
         for end in ends:
@@ -55,6 +58,7 @@ class Relay:
                     batch.clear()
             status = child.wait()
         self.status = 128 - status if status < 0 else status
+        debug("%s ended with status %s", self._argv[0], self.status)
         for reader, fd in sinks.items():
             _keep_passing_on(reader, fd)
         yield bytes(batch)

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import tarfile
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -21,6 +20,7 @@ from nsysup.profile.relay import Relay
 from nsysup.profile.ssh import MARK, Ssh
 from nsysup.store.installation import Installation
 from nsysup.system.arch import ARCH_BY_NAME
+from nsysup.system.debug import ignoring
 from nsysup.system.events import Events
 from nsysup.system.files import temporary_name
 from nsysup.tools.cupti import CUPTI
@@ -90,7 +90,7 @@ class Remote:
         argv = [*(["sudo"] if sudo else []), "env", *([f"{CUPTI.folder_variable}={cupti}"] if cupti else []), *argv]
 
         def forward(number: int) -> None:
-            with suppress(NsysupError):
+            with ignoring(NsysupError):
                 ssh.ask("signal", 'kill -s "$2" "$(cat "$1/pid")"', run, signal.Signals(number).name[3:])
 
         # ssh itself must outlive Ctrl-C, since nsys takes that as its cue to write the report.

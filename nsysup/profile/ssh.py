@@ -4,11 +4,12 @@ import re
 import shlex
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import IO
 
 from nsysup.errors import NsysupError, UsageError
 from nsysup.settings import Settings
+from nsysup.system.debug import debug, ignoring
 
 # ssh bounds its own waits, and may be asking the user for a password, so none is set here.
 _OPTIONS = ("-o", "ConnectTimeout=30", "-o", "ServerAliveInterval=30")
@@ -39,9 +40,10 @@ class Ssh:
     @contextmanager
     def session(self, doing: str, script: str, *arguments: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """Yield the script's input and output. What it says on stderr reaches the user."""
+        debug("running ssh %s, to %s it: %s", self.host, doing, shlex.join(["sh", "-c", script, "sh", *arguments]))
         pipe = subprocess.PIPE
         child = subprocess.Popen(self.argv(script, arguments), stdin=pipe, stdout=pipe, env=self._settings.environ)
-        with suppress(BrokenPipeError), child:
+        with ignoring(BrokenPipeError), child:
             assert child.stdin and child.stdout
             yield child.stdin, child.stdout
             child.stdin.close()

@@ -1,7 +1,6 @@
 """NVIDIA's download host, or a mirror of it. Its indexes are read only when the catalogue falls short."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from nsysup.catalog.releases import FLAT_FOLDER, NVIDIA_HOST, FileKind, Release, ReleaseFile, apt_folder, redist_file
@@ -9,6 +8,7 @@ from nsysup.errors import NsysupError
 from nsysup.fetch.errors import NotFound
 from nsysup.sources.source import Artifact, Checksum, Offer, Source, SourceContext
 from nsysup.system.arch import ARCHES, Arch
+from nsysup.system.debug import ignoring
 from nsysup.system.urls import redacted
 from nsysup.tools.spec import AUTO, Spec
 from nsysup.tools.tool import Tool
@@ -83,7 +83,7 @@ class NvidiaSource(Source):
             failures = (error for error in result.failed.values() if not isinstance(error, NotFound))
             self._index_failure = next(failures, None)
         elif self.context.use_cache:
-            with suppress(OSError):  # A read-only home must not stop an install.
+            with ignoring(OSError):  # A read-only home must not stop an install.
                 refresh.remember(result.catalog, self.settings)
 
     def _no_such_release(self, spec: Spec, arch: Arch) -> NsysupError:

@@ -4,13 +4,14 @@ import errno
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from nsysup.store import receipt
 from nsysup.store.store import Store
 from nsysup.system import owner
 from nsysup.system.arch import ARCHES
+from nsysup.system.debug import ignoring
 from nsysup.system.files import names_in, remove_tree, text_of, write_whole
 from nsysup.tools import TOOLS
 
@@ -28,7 +29,7 @@ def work_folder(store: Store) -> Iterator[Path]:
 
     def beat() -> None:
         while not stop.wait(owner.HEARTBEAT_SECONDS):
-            with suppress(OSError):
+            with ignoring(OSError):
                 os.utime(folder)
 
     try:
@@ -45,7 +46,7 @@ def recover(store: Store) -> None:
     for name in names_in(store.staging):
         path = store.staging / name
         if owner.is_abandoned(path):
-            with suppress(OSError):  # Another user's, or another process was quicker.
+            with ignoring(OSError):  # Another user's, or another process was quicker.
                 claimed = store.staging / owner.token()
                 if os.access(path, os.W_OK, follow_symlinks=False):
                     _finish_and_delete(store, path.rename(claimed))
@@ -80,7 +81,7 @@ def remove(store: Store, work: Path, destination: Path) -> None:
         # overlayfs cannot rename a folder that comes from an earlier image layer.
         if error.errno != errno.EXDEV:
             raise
-        with suppress(FileNotFoundError):  # Another process finished it.
+        with ignoring(FileNotFoundError):  # Another process finished it.
             _remove_in_place(store, destination)
 
 
@@ -113,7 +114,7 @@ def _finish_and_delete(store: Store, work: Path) -> None:
     intent = Path(text_of(work / _INTENT))
     destination = store.root / intent
     if intent.parts and not intent.is_absolute() and ".." not in intent.parts:
-        with suppress(OSError):
+        with ignoring(OSError):
             if destination.is_dir() and not destination.is_symlink() and not _binary_in(store, destination):
                 _remove_in_place(store, destination)
             if (work / _READY).is_dir():

@@ -1,7 +1,6 @@
 """A store's layout, and finding what is in it. docs/store.md describes the format."""
 
 import os
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from nsysup.errors import NsysupError
 from nsysup.settings import META_FOLDER, Settings
 from nsysup.store.installation import Installation
 from nsysup.system.arch import ARCH_BY_NAME, Arch
+from nsysup.system.debug import ignoring
 from nsysup.system.files import make_folder, names_in, temporary_name, text_of
 from nsysup.tools.spec import Spec
 from nsysup.tools.tool import Tool
@@ -44,7 +44,7 @@ class Store:
         """Everything with a version for a name, usable or not, less the short names."""
         folder, start = self.folder(tool, arch), dotted(prefix)
         entries = []
-        with suppress(OSError), os.scandir(folder) as listing:
+        with ignoring(OSError), os.scandir(folder) as listing:
             for entry in listing:
                 name = entry.name
                 if not name.startswith(start) or (entry.is_symlink() and is_short_name(name, os.readlink(entry))):
@@ -111,13 +111,13 @@ class Store:
             for name, target in self.stale_short_names(tool, arch).items():
                 link = self.folder(tool, arch) / name
                 draft = temporary_name(link, self.staging)
-                with suppress(OSError):  # Another user's link, in a sticky store. No shim needs it.
+                with ignoring(OSError):  # Another user's link, in a sticky store. No shim needs it.
                     if target is None:
                         link.unlink()
                     else:
                         draft.symlink_to(target)
                         draft.replace(link)
-                with suppress(OSError):
+                with ignoring(OSError):
                     draft.unlink()
 
 

@@ -4,9 +4,10 @@ import os
 import re
 import time
 import zlib
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from nsysup.system.debug import ignoring
 
 HEARTBEAT_SECONDS = 15
 # Generous, because the nodes of a cluster and their file server do not share a clock.
@@ -24,7 +25,7 @@ def _proc(name: str) -> str:
 def _process_space() -> str:
     """A name for the set of processes whose IDs mean the same as ours."""
     identity = os.uname().nodename + _proc("sys/kernel/random/boot_id")
-    with suppress(OSError):
+    with ignoring(OSError):
         identity += os.readlink("/proc/self/ns/pid")
     return f"{zlib.crc32(identity.encode()):08x}"
 

@@ -5,10 +5,11 @@ import signal
 import subprocess
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from nsysup.system.debug import debug, debug_child, ignoring
 from nsysup.system.files import names_in, text_of
 
 RUN_MARK = "NSYSUP_RUN_ID"
@@ -54,6 +55,7 @@ def run(
     with _scratch_file() as given, _scratch_file() as out, _scratch_file() as err:
         given.write(stdin.encode())
         given.seek(0)
+        debug_child(argv)
         try:
             child = subprocess.Popen(
                 argv,
@@ -65,22 +67,26 @@ def run(
                 start_new_session=True,
             )
         except OSError as error:
+            debug("%s cannot start: %s", argv[0], error.strerror)
             return Result(127, "", f"{argv[0]}: {error.strerror}")
         status = None
         try:
-            with suppress(subprocess.TimeoutExpired):
+            with ignoring(subprocess.TimeoutExpired):
                 status = child.wait(timeout)
         finally:
             if status is None:
                 _kill(child)
             if mark:
                 _kill_marked(f"{RUN_MARK}={mark[RUN_MARK]}")
-        return Result(status, _content(out), _content(err))
+        result = Result(status, _content(out), _content(err))
+    debug("%s ended with status %s%s", argv[0], status, "" if result.ok else f": {result.complaint}")
+    return result
 
 
 @contextmanager
 def output_of(argv: Sequence[str | Path], environ: Mapping[str, str], *, timeout: float) -> Iterator[IO[bytes]]:
     """A program's output, as it comes. Leaving closes its input and output, which tells it to end."""
+    debug_child(argv)
     pipe = subprocess.PIPE
     child = subprocess.Popen(
         argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environ, start_new_session=True
@@ -97,7 +103,7 @@ def output_of(argv: Sequence[str | Path], environ: Mapping[str, str], *, timeout
 
 def _scratch_file() -> IO[bytes]:
     """A nameless file, in memory where possible, since /tmp may be the very thing that is broken."""
-    with suppress(AttributeError, OSError):
+    with ignoring(AttributeError, OSError):
         return open(os.memfd_create("nsysup"), "w+b")
     import tempfile
 
@@ -111,7 +117,7 @@ def _content(file: IO[bytes]) -> str:
 
 def _kill(child: "subprocess.Popen[bytes]") -> None:
     # A process stuck inside a wedged driver outlives SIGKILL, so even this wait has a limit.
-    with suppress(OSError, subprocess.TimeoutExpired):
+    with ignoring(OSError, subprocess.TimeoutExpired):
         os.killpg(child.pid, signal.SIGKILL)
         child.wait(0.2)
 
@@ -119,5 +125,5 @@ def _kill(child: "subprocess.Popen[bytes]") -> None:
 def _kill_marked(mark: str) -> None:
     for pid in filter(str.isdigit, names_in("/proc")):
         if mark in text_of(f"/proc/{pid}/environ"):
-            with suppress(OSError):
+            with ignoring(OSError):
                 os.kill(int(pid), signal.SIGKILL)

@@ -26,6 +26,13 @@ def redacted(location: str) -> str:
     return split_credentials(location)[0].partition("?")[0] if "://" in location else location
 
 
+def without_secrets(text: str) -> str:
+    """Take the passwords, queries and conda tokens out of every URL in some text."""
+    text = re.sub(r"\w+://[^\s'\"]+", lambda url: redacted(url[0]), text)
+    text = re.sub(r"[^\s/:'\"]+:[^\s'\"@]+@(?=[\w.-]+[:/])", "", text)  # A URL that lacks its scheme.
+    return re.sub(r"(://[^/\s]+)/t/[\w-]+", r"\1", text)
+
+
 def local_path(location: str) -> Path | None:
     """The file that a path or a file URL names; None for any other URL."""
     if location.startswith("file://"):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
+from nsysup.system.debug import debug
 from nsysup.versions import Version, dotted
 
 VOLTA = (7, 0)
@@ -47,6 +48,9 @@ _Candidate = TypeVar("_Candidate", bound=_Rated)
 
 def best_for(hardware: Hardware, candidates: Sequence[_Candidate]) -> _Candidate | None:
     """Return the newest that suits. Failing that, of those that can work, the one that knows the newest CUDA."""
+    for candidate in candidates:
+        for objection in candidate.objections(hardware):
+            debug("%s", objection.reason)
     suitable = [candidate for candidate in candidates if candidate.cuda and not candidate.objections(hardware)]
     if suitable:
         return max(suitable, key=lambda candidate: candidate.version)

@@ -8,11 +8,12 @@ import errno
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from isal.isal_zlib import crc32
 
+from nsysup.system.debug import ignoring
 from nsysup.system.files import human_size
 from nsysup.unpack.errors import Damaged, Refused
 from nsysup.unpack.limits import MAX_MEMBERS, MAX_PATH_DEPTH, MAX_UNPACKED_BYTES
@@ -57,7 +58,7 @@ class Extractor:
                 file.write(piece)
             file.flush()
             os.fchmod(file.fileno(), 0o755 if mode & 0o111 else 0o644)
-            with suppress(OverflowError, ValueError):
+            with ignoring(OverflowError, ValueError):
                 os.utime(file.fileno(), (mtime, mtime))  # nsys's own Python checks its .pyc files by it.
             self.checksums[os.fstat(file.fileno()).st_ino] = checksum
 
