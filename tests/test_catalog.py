@@ -11,6 +11,7 @@ from nsysup.errors import UsageError
 from nsysup.sources.nvidia import places_of
 from nsysup.system.arch import SBSA, X86_64
 from nsysup.tools.cupti import CUPTI
+from nsysup.tools.ncu import NCU
 from nsysup.tools.nsys import NSYS
 from nsysup.tools.spec import Spec, parse_spec
 from nsysup.versions import dotted
@@ -61,6 +62,13 @@ def publish_toolkit(server, nsys):
         ("v2025.5.1", Spec(NSYS, (2025, 5, 1))),
         ("2025.5.1.121-1", Spec(NSYS, (2025, 5, 1, 121))),
         ("nvidia-cuda-cupti-cu12==12.4.127", Spec(CUPTI, (12, 4, 127))),
+        ("ncu@2025.2.1.0", Spec(NCU, (2025, 2, 1))),
+        ("nsight-compute=2025.2.1.3", Spec(NCU, (2025, 2, 1, 3))),
+        ("Version 2025.3.1.0 (build 36398880) (public-release)", Spec(NCU, (2025, 3, 1))),
+        (
+            "NVIDIA (R) Nsight Compute Command Line Profiler\nCopyright (c)\nVersion 2025.3.0.0 (build 1) (public)",
+            Spec(NCU, (2025, 3, 0)),
+        ),
         ("cuda-cupti-12-4", Spec(CUPTI, (12, 4))),
     ],
 )
@@ -111,6 +119,7 @@ def test_2026_6_1_has_a_checked_package_for_each_architecture(box, arch, sha256)
         ("2025.1.1", X86_64, "2025.1.1.131", "12.8"),
         ("2025.6.1", SBSA, "2025.6.1.190", "13.1"),
         ("cupti@13.0", SBSA, "13.0.85", "13.0"),
+        ("ncu@2025.2", SBSA, "2025.2.1.3", "12.9"),
     ],
 )
 def test_shipped_catalogue(spec, arch, version, cuda):

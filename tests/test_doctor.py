@@ -1,5 +1,6 @@
 """doctor on stand-ins. tests/real/test_doctor.py has the machines that are broken for real."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -169,14 +170,25 @@ def test_a_release_that_does_not_suit(box, version, cuda, card, expected, severi
     [
         (["auto"], "2025.3.2.474"),
         (["cupti@auto"], "12.8.90"),
+        (["ncu@auto"], "2025.2.1.3"),
+        (["ncu@auto", "--cuda", "12.4"], "2025.2.1.3"),
+        (["ncu@auto", "--cuda", "13.0", "--compute-capability", "7.0"], "2025.2.1.3"),
+        (["ncu@auto", "--cuda", "11.8"], "2022.3.0.22"),
+        (["ncu@auto", "--cuda", "13.0"], newest_release("ncu")),
         (["auto", "--cuda", "13.0", "--arch", "sbsa"], newest_release("nsys", "sbsa")),
         (["auto", "--cuda", "12.4", "--compute-capability", "6.0", "--arch", "sbsa"], "2025.3.2.474"),
     ],
 )
 def test_auto(box, words, expected):
-    assert "--cuda 12.8" in box.fails("install", "auto")
     gpu(box, V100)
     assert box.json("install", *words, "--dry-run")[0]["version"] == expected
+
+
+def test_auto_with_no_driver_takes_the_newest_and_warns(box):
+    done = box.run("install", "auto", "ncu@auto", "--dry-run", "--json")
+    assert [row["version"] for row in json.loads(done.stdout)] == [newest_release("nsys"), newest_release("ncu")]
+    assert done.stderr.count("no NVIDIA driver answered here, so `auto` takes the newest") == 1
+    assert "--cuda 12.8" in done.stderr
 
 
 def test_cupti_checks(box):

@@ -158,7 +158,7 @@ def test_require_checksum(box):
         (archives.nsys_redist(A)[:-9], "is cut off"),
         (archives.cupti_wheel("13.0.85")[:-40], "is cut off"),
         (b"plain text", "not in a format"),
-        (archives.tar({"README": b"x"}), "holds neither nsys nor CUPTI"),
+        (archives.tar({"README": b"x"}), "holds no nsys"),
         (archives.run_file(A, SBSA), "is built for sbsa, not x86_64"),
         (archives.run_file(A, **{"target-linux-x64/nsys": archives.elf(SBSA)}), "is built for sbsa"),
         (archives.run_file(A, **{"target-linux-x64/nsys": b"#!/bin/sh\necho no glibc; exit 1"}), "no glibc"),

@@ -84,6 +84,7 @@ WORDINGS = [
     ("option-version", "unrecognised option '--gpu-metrics-devices=all'\n\nusage: nsys profile [<args>]"),
     ("nvprof-unsupported", "Warning: nvprof is not supported on devices with compute capability 8.0 and higher."),
     ("nvprof-unsupported", "Skipping profiling on device 0 since profiling is not supported on devices with compute capability 7.5"),
+    ("ncu-too-new", "==ERROR== Cuda driver is not compatible with Nsight Compute."),
     ("mps", "==ERROR== Profiling is not supported with Multi-Process Server (MPS) enabled"),
 ]  # fmt: skip
 INNOCENT = [

@@ -101,6 +101,48 @@ def test_the_images_architecture_decides(box):
     assert "not x86_64" in box.fails("mount", path, "--arch", "amd64")
 
 
+NCU_IN_IMAGE = "/opt/nvidia/nsight-compute/2025.1.1"
+
+
+def with_ncu(entry):
+    return ngc() | archives.under(NCU_IN_IMAGE[1:], archives.ncu_tree("2025.1.1.2")) | {"usr/bin/ncu": entry}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (with_ncu(f"{NCU_IN_IMAGE}/ncu"), [NCU_IN_IMAGE]),
+        (
+            with_ncu(SCRIPT + b'for dir in /opt/nvidia/nsight-compute/*; do "$dir"/ncu; done'),
+            ["/opt/nsysup/ncu", "/usr/bin/ncu"],
+        ),
+        (ngc(), ["/opt/nsysup/ncu", "/usr/local/cuda-12.9/bin/ncu"]),
+    ],
+    ids=["linked", "searching-wrapper", "none"],
+)
+def test_ncu_is_mounted_when_asked_for(box, files, expected):
+    box.install_ncu("2031.1.1.3")
+    path = image(box, files)
+    assert targets(box, path) == [NGC]
+    assert targets(box, path, "--ncu", "2031") == [NGC, *expected]
+    assert targets(box, path, "--ncu", "2031", "--nsys", "system") == expected
+
+
+def test_ncu_never_covers_the_folder_that_holds_the_images_nsys(box):
+    box.install_ncu("2031.1.1.3", "--cli-only")
+    files = with_ncu(f"{NCU_IN_IMAGE}/ncu") | {
+        "usr/local/cuda-12.9/bin/nsys": f"{NCU_IN_IMAGE}/host/target-linux-x64/nsys"
+    }
+    mounted = targets(box, image(box, files), "--ncu", "2031", "--nsys", "system")
+    assert mounted == ["/opt/nsysup/ncu", f"{NCU_IN_IMAGE}/ncu"]
+
+
+def test_ncu_in_an_image_that_cannot_be_read(box):
+    box.install_ncu("2031.1.1.3")
+    assert "does not know where it keeps ncu" in box.fails("mount", NEMO, "--ncu", "2031")
+    assert targets(box, NEMO, "--ncu", "2031", "--nsys", "system", "--dest", "/opt/ncu") == ["/opt/ncu"]
+
+
 def test_cupti_slots(box):
     box.install_cupti("12.4.127")
     path = image(box, ngc())

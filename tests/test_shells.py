@@ -68,6 +68,14 @@ def test_env(box, shell, before):
     assert libraries == f"{box.root}/cupti/13.0.85/lib" + (":/x" if before else "")
 
 
+def test_env_and_use_with_two_programs(box, shell):
+    box.install_ncu("2031.1.1.3", NSYSUP_ROOT=None)
+    versions = ["nsys --version", "ncu --version | tail -n 1"]
+    for load in (f"env {B} ncu@2031 --format {FORMAT[shell]}", f"init {shell}"):
+        nsys, ncu = run(box, shell, LOAD[shell].format(load), *versions, NSYSUP_VERSION=B)
+        assert (B in nsys, "2031.1.1.0" in ncu) == (True, True)
+
+
 def test_write_once_then_complete_in_a_terminal(box, shell):
     assert "Added" in box.run("init", shell, "--write").stderr
     assert "already" in box.run("init", shell, "--write").stderr

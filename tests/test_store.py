@@ -110,7 +110,7 @@ def test_link_finds_cuptis_version_in_the_toolkit(box):
 def test_link_refuses_what_is_no_nsys(box):
     box.install(A)
     assert "does not exist" in box.fails("link", "nothing")
-    assert "neither nsys nor CUPTI" in box.fails("link", box.home)
+    assert "found no nsys or cupti or ncu" in box.fails("link", box.home)
     assert "not a working nsys" in box.fails("link", "/bin/false")
     assert "shims" in box.fails("link", box.root / "shims/nsys")
 

@@ -31,10 +31,12 @@ class Changes:
         return result
 
     def put_first(self, variable: str, folder: Path) -> None:
+        """Put a folder before the variable's present value, and after any folder that was put there earlier."""
         if ":" in str(folder):
             hint = "Move the store to a path with no colon, and set NSYSUP_ROOT."
             raise NsysupError(f"{variable} cannot hold {folder}, because of its colon", hint)
-        self.prepend[variable] = str(folder)
+        earlier = self.prepend.get(variable)
+        self.prepend[variable] = f"{earlier}:{folder}" if earlier else str(folder)
 
 
 def changes_for(toolset: Toolset, *, expose_libraries: bool = False) -> Changes:
@@ -64,7 +66,7 @@ def drop_earlier_choices(changes: Changes, tools: Iterable[Tool], environ: Mappi
     homes = tuple(f"{store.folder(tool, store.host)}/" for tool in tools if tool.programs for store in stores.all)
     if not homes:
         return
-    added = changes.prepend.get("PATH", "").split(":") if "PATH" in changes.prepend else []
+    added = changes.prepend["PATH"].split(":") if "PATH" in changes.prepend else []
     entries = environ.get("PATH", os.defpath).split(":")
     kept = [entry for entry in entries if not entry.startswith(homes) and entry not in added]
     if kept != entries:

@@ -67,8 +67,9 @@ def _default(tool: Tool, stores: Stores, arch: Arch) -> Installation | None:
 def _modulefile(installation: Installation) -> Sequence[str]:
     tool = installation.tool
     changes = changes_for({tool: installation})
+    description = f"{tool.title}{str(installation).removeprefix(tool.name)}"
     return [
-        f"module-whatis {{{tool.title} {dotted(installation.version)} ({installation.arch})}}",
+        f"module-whatis {{{description} ({installation.arch})}}",
         f"conflict {tool}",
         *(f"prepend-path {name} {_braced(value)}" for name, value in changes.prepend.items()),
         *(f"setenv {name} {_braced(value)}" for name, value in changes.set.items()),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nsysup.errors import NsysupError
 from nsysup.system.files import write_whole
-from nsysup.tools.spec import SYSTEM, Spec, suggested_spec
+from nsysup.tools.spec import SYSTEM, Spec, spec_for, suggested_spec
 from nsysup.tools.tool import Tool
 from nsysup.versions import parse_version
 
@@ -23,7 +23,7 @@ def parse(text: str, tool: Tool, origin: str) -> Spec:
     if words == [SYSTEM]:
         return Spec(tool, keyword=SYSTEM)
     if len(words) == 1 and (parsed := parse_version(words[0])):
-        return Spec(tool, parsed.version, parsed.build)
+        return spec_for(tool, parsed)
     content = "no version"
     if words:
         content = repr(words[0][:60]) if len(words) == 1 else "more than one line"

@@ -155,7 +155,7 @@ __run() {
     case $__want in '' | system) __run_system "$@" ;; esac
     __find
     __has_program "$__tree" || __fail "$__tool $__want has no $__program" \
-        "Install it without --cli-only: \`nsysup install $__tool@$__want\`." 127
+        "\`nsysup which $__program\` says why. After --cli-only, install it again without --cli-only." 127
     __debug "running $__file"
     exec "$__file" "$@"
 }

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -31,8 +31,19 @@ def folder_with(program: str, stores: Stores) -> Path:
     return next((store.shims for store in stores.all if is_shim(store.shims / program)), stores.own.shims)
 
 
-def outdated(store: Store) -> list[str]:
+def folders_for_path(stores: Stores) -> list[Path]:
+    """Return the folders that together hold every shim: the user's own store may lack a tool that the site has."""
+    folders = [folder_with(tool.name, stores) for tool in PROGRAM_TOOLS]
+    existing = [folder for tool, folder in zip(PROGRAM_TOOLS, folders, strict=True) if is_shim(folder / tool.name)]
+    return list(dict.fromkeys([folder_with(DEFAULT_TOOL.name, stores), *existing]))
+
+
+def outdated(store: Store, also: Collection[Tool] = ()) -> list[str]:
     """Return the shims to write. Someone else's file under such a name is left alone."""
+
+    def is_wanted(tool: Tool) -> bool:
+        # A shim with nothing behind it would only hide other programs of that name, such as npm's ncu.
+        return tool is DEFAULT_TOOL or tool in also or is_shim(store.shims / tool.name) or store.has(tool)
 
     def needs_writing(program: str) -> bool:
         path = store.shims / program
@@ -40,14 +51,15 @@ def outdated(store: Store) -> list[str]:
             return not os.path.lexists(path)
         return not os.access(path, os.X_OK) or path.read_bytes() != _script(store, program)
 
-    return list(filter(needs_writing, TOOL_BY_PROGRAM))
+    return [program for tool in filter(is_wanted, PROGRAM_TOOLS) for program in tool.programs if needs_writing(program)]
 
 
-def write(store: Store) -> None:
+def write(store: Store, also: Collection[Tool] = ()) -> None:
+    """Write the shims of the store's own tools, and `also` of these."""
     store.create()
     for tool in PROGRAM_TOOLS:  # Now, because a user with a read-only home could not make them later.
         store.write_once(container_launcher(store, tool), _launcher_script(tool), 0o755)
-    for program in outdated(store):
+    for program in outdated(store, also):
         store.make_folder(store.shims)
         try:
             write_whole(store.shims / program, _script(store, program), 0o755, scratch=store.staging)
@@ -102,11 +114,14 @@ def _tool_lines(program: str) -> str:
 
 def _select_lines(tool: Tool) -> list[str]:
     whole_version = ".".join("*" * tool.version_length)
-    return [
+    lines = [
         f"__tool={tool} __whole_version='{whole_version}'",
         _finder("__is_usable", tool.binary_places),
         f'__select {tool.variable} "${{{tool.variable}-}}"',
     ]
+    if tool.prints_last_number_as_zero:
+        lines.append("case $__want in $__whole_version) __want=${__want%.0} ;; esac")
+    return lines
 
 
 def _finder(name: str, places_for: Callable[[Arch], Sequence[str]]) -> str:

@@ -76,8 +76,8 @@ def github_files(changes: Changes, environ: Mapping[str, str]) -> dict[str, str]
     """The lines to add to the files that GITHUB_PATH and GITHUB_ENV name."""
     after = changes.applied_to(environ)
     names = [name for name in (*changes.set, *changes.prepend) if name != "PATH"]
-    path = changes.prepend.get("PATH")
+    folders = filter(None, changes.prepend.get("PATH", "").split(":"))
     return {
-        "GITHUB_PATH": f"{_one_line(path)}\n" if path else "",
+        "GITHUB_PATH": "".join(f"{_one_line(folder)}\n" for folder in folders),
         "GITHUB_ENV": "".join(f"{name}={_one_line(after[name])}\n" for name in names),
     }

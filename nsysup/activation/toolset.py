@@ -8,7 +8,8 @@ from nsysup.settings import Settings
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
 from nsysup.system.arch import Arch
-from nsysup.tools import TOOLS
+from nsysup.system.events import Events
+from nsysup.tools import TOOLS, runner_of
 from nsysup.tools.spec import AUTO, SYSTEM, Spec
 from nsysup.tools.suitability import Hardware, best_for
 from nsysup.tools.tool import Tool
@@ -18,14 +19,19 @@ Toolset = dict[Tool, Installation | None]
 
 
 def toolset_for(
-    specs: Sequence[Spec], arch: Arch, settings: Settings, stores: Stores, hardware: Hardware | None = None
+    specs: Sequence[Spec],
+    arch: Arch,
+    settings: Settings,
+    stores: Stores,
+    events: Events,
+    hardware: Hardware | None = None,
 ) -> Toolset:
     toolset: Toolset = {}
     for spec in specs:
         if spec.tool in toolset:
             raise UsageError(f"two versions of {spec.tool} were given", "Give one version of each tool at most.")
         if spec.keyword == AUTO:
-            toolset[spec.tool] = _best_installed(spec, arch, settings, stores, hardware or Hardware())
+            toolset[spec.tool] = _best_installed(spec, arch, settings, stores, events, hardware or Hardware())
         elif spec.keyword == SYSTEM:
             toolset[spec.tool] = None
         else:
@@ -43,15 +49,32 @@ def selected_toolset(tools: Iterable[Tool], arch: Arch, settings: Settings, stor
     }
 
 
-def with_selected(named: Toolset, arch: Arch, settings: Settings, stores: Stores) -> Toolset:
-    """Add, for each tool that was not named, whatever is selected here."""
-    return selected_toolset((tool for tool in TOOLS if tool not in named), arch, settings, stores) | named
+def with_selected(named: Toolset, arch: Arch, settings: Settings, stores: Stores, events: Events) -> Toolset:
+    """Add, for each tool that was not named, whatever is selected here.
+
+    A selection that cannot be met is an error, unless the tool has nothing to do with those named: a missing
+    ncu must not stop `exec 2025.5 -- nsys`.
+    """
+    runners = {runner_of(tool) for tool in named}
+    toolset: Toolset = {}
+    for tool in TOOLS:
+        if tool in named:
+            continue
+        try:
+            toolset |= selected_toolset([tool], arch, settings, stores)
+        except NsysupError as error:
+            if not named or runner_of(tool) in runners:
+                raise
+            events.warn(error.message, error.hint)
+    return toolset | named
 
 
-def _best_installed(spec: Spec, arch: Arch, settings: Settings, stores: Stores, given: Hardware) -> Installation:
+def _best_installed(
+    spec: Spec, arch: Arch, settings: Settings, stores: Stores, events: Events, given: Hardware
+) -> Installation:
     from nsysup.catalog.hardware import hardware_for_auto
 
-    installation = best_for(hardware_for_auto(given, settings), stores.installed(spec.tool, arch))
+    installation = best_for(hardware_for_auto(given, settings, events), stores.installed(spec.tool, arch))
     if installation is None:
         raise NsysupError(f"no installed {spec.tool} suits this machine", f"Run `nsysup install {spec}`.")
     return installation

@@ -66,9 +66,11 @@ def prepare(toolset: Toolset, scope: Scope, stores: Stores, events: Events) -> N
     for library in LIBRARY_TOOLS:
         if chosen := toolset.get(library):
             link_folder_of(library, chosen)
-    if not shims.exist_in(stores):
+    runners = [runner_of(tool) for tool, installation in toolset.items() if installation]
+    first_folder = shims.folder_with(DEFAULT_TOOL.name, stores)
+    if not all(shims.is_shim(first_folder / runner.name) for runner in (DEFAULT_TOOL, *runners)):
         with ignoring(OSError):  # Then the advice that follows names what is missing.
-            shims.write(stores.own)
+            shims.write(stores.own, also=runners)
 
 
 def _require_in_site_store(installation: Installation, stores: Stores) -> None:
@@ -115,6 +117,7 @@ def shell_changes(specs: dict[Tool, Spec | None], settings: Settings, stores: St
         was_set_by_env = settings.environ.get(library.folder_variable, "").startswith(in_a_store)
         if library in specs and was_set_by_env:
             changes.unset.append(library.folder_variable)
-    changes.put_first("PATH", shims.folder_with(DEFAULT_TOOL.name, stores))
+    for folder in shims.folders_for_path(stores):
+        changes.put_first("PATH", folder)
     drop_earlier_choices(changes, specs, settings.environ, stores)
     return changes

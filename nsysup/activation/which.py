@@ -70,7 +70,7 @@ class Which:
 
     def _version(self, spec: Spec) -> Path:
         tool = spec.tool
-        if installation := toolset_for([spec], self._arch, self._settings, self._stores)[tool]:
+        if installation := toolset_for([spec], self._arch, self._settings, self._stores, self._events)[tool]:
             return installation.binary
         if isinstance(tool, LibraryTool):
             return self._bundled(tool)

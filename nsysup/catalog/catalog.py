@@ -60,6 +60,13 @@ class Catalog:
         matches = [release for release in self.releases_of(spec.tool, arch) if spec.matches(release.version)]
         return [release for release in matches if release.key in self.listed] or matches
 
+    def with_last_number(self, spec: Spec, arch: Arch) -> Spec:
+        """Complete the version of a tool that does not print its last number, if only one release can be meant."""
+        if spec.is_exact or not spec.tool.prints_last_number_as_zero:
+            return spec
+        matches = [release for release in self.releases_of(spec.tool, arch) if spec.matches(release.version)]
+        return matches[0].spec if len(matches) == 1 else spec
+
     def files(self) -> list[ReleaseFile]:
         return [file for release in self.releases.values() for file in release.files]
 

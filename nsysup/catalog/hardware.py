@@ -3,7 +3,6 @@
 import os
 from typing import TYPE_CHECKING
 
-from nsysup.errors import NsysupError
 from nsysup.machine import driver
 from nsysup.machine.driver import Driver
 from nsysup.settings import Settings
@@ -29,14 +28,14 @@ def hardware_of(driver_facts: Driver, catalog: "Catalog") -> Hardware:
     return hardware
 
 
-def hardware_for_auto(given: Hardware, settings: Settings) -> Hardware:
+def hardware_for_auto(given: Hardware, settings: Settings, events: Events) -> Hardware:
     """Return what `auto` must suit. --cuda describes another machine, so then this one is not asked."""
     from nsysup.catalog import storage
 
     hardware = given if given.cuda else hardware_of(driver.inspect(settings), storage.load(settings))
     if not hardware.cuda:
-        hint = "Name the CUDA level of the machine that will run it, as in `nsysup install auto --cuda 12.8`."
-        raise NsysupError("`auto` needs a driver, and no NVIDIA driver answered here", hint)
+        hint = "To pick for another machine, give `install` or `use` its CUDA level, as in `auto --cuda 12.8`."
+        events.warn("no NVIDIA driver answered here, so `auto` takes the newest release", hint)
     return Hardware(hardware.cuda, given.compute_capability or hardware.compute_capability)
 
 

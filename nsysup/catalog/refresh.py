@@ -29,6 +29,7 @@ from nsysup.system.arch import ARCHES, Arch
 from nsysup.system.debug import debug
 from nsysup.system.files import write_whole
 from nsysup.system.urls import local_path
+from nsysup.tools import TOOL_BY_NAME
 from nsysup.unpack.limits import MAX_INDEX_BYTES
 from nsysup.versions import Version, dotted
 
@@ -135,8 +136,9 @@ class _IndexReader:
     def redist_folder(self) -> Catalog:
         labels = _not_empty(indexes.read_redist_index(self._text(f"{REDIST_FOLDER}/")))
         known = {label: self._known.toolkits[label] for label in labels if label in self._known.toolkits}
-        # A manifest never changes, so only new ones are read.
-        unread = [label for label in labels if label not in known][-_MAX_NEW_MANIFESTS:]
+        # A manifest never changes, so it is read only while a tool's version in it is unknown.
+        complete = {label for label, toolkit in known.items() if toolkit.versions.keys() >= TOOL_BY_NAME.keys()}
+        unread = [label for label in labels if label not in complete][-_MAX_NEW_MANIFESTS:]
         jobs: _Jobs = {f"the manifest of CUDA {dotted(label)}": partial(self._manifest, label) for label in unread}
         listed = [
             ReleaseKey(tool_name, version, arch.name)

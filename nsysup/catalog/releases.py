@@ -62,7 +62,7 @@ class Release(NamedTuple):
         return self.tool.objections(self.version, self.cuda, hardware)
 
     def __str__(self) -> str:
-        return f"{self.tool} {dotted(self.version)} ({self.arch})"
+        return f"{self.tool.label(self.version)} ({self.arch})"
 
 
 def file_at(kind: FileKind, place: str) -> ReleaseFile:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nsysup.catalog.catalog import Catalog, Toolkit
-from nsysup.catalog.releases import FileKind, Release, ReleaseFile
+from nsysup.catalog.releases import FileKind, Release, ReleaseFile, ReleaseKey
 from nsysup.settings import Settings
 from nsysup.system import manifest
 from nsysup.system.arch import ARCH_BY_NAME
@@ -19,6 +19,13 @@ from nsysup.versions import FullVersion, Version, dotted, is_build, numbers
 FORMAT = 1
 MIRROR_INDEX = "nsysup-mirror.json"
 
+# nsysup 0.1.0 refuses a whole index for one row under "releases" that it does not know, but it ignores other
+# keys. So in a mirror's index, the rows of any later tool or kind of file go under _LATER_ROWS.
+_ROWS, _LATER_ROWS = "releases", "later_releases"
+_FIRST_TOOLS = ("nsys", "cupti")
+_FIRST_KINDS = ("run", "deb", "redist", "cli-deb")
+
+_FILE_KINDS = {kind.value: kind for kind in FileKind}
 _PLAIN_PATH = re.compile(r"\w[\w.+~-]*(/\w[\w.+~-]*)*", re.ASCII)
 
 
@@ -51,7 +58,7 @@ def refreshed_file(settings: Settings) -> Path:
 
 
 def parse(data: bytes) -> Catalog:
-    """Read a catalogue that came from outside. Raises ValueError if anything in it is amiss."""
+    """Read a catalogue from outside, skipping what a later nsysup added. Raises ValueError if it is malformed."""
     try:
         document = json.loads(data)
         if document["format"] != FORMAT:
@@ -68,7 +75,51 @@ def parse(data: bytes) -> Catalog:
 def render(catalog: Catalog) -> bytes:
     toolkits = [_encode_toolkit(catalog.toolkits[cuda]) for cuda in sorted(catalog.toolkits)]
     releases = [_encode_release(catalog.releases[key], key in catalog.listed) for key in sorted(catalog.releases)]
-    return manifest.render({"format": FORMAT, "toolkits": toolkits, "releases": releases})
+    return manifest.render({"format": FORMAT, "toolkits": toolkits, _ROWS: releases})
+
+
+def mirror_index_with(release: Release, index: bytes | None) -> bytes:
+    """Return a mirror's index with this release put in. What a later nsysup added to it stays as it is."""
+    document = json.loads(index) if index else {"format": FORMAT, "toolkits": [], _ROWS: []}
+    new_row = _encode_release(release, listed=False)
+    rows = [new_row]
+    for row in _rows_of(document):
+        if _identity(row) != _identity(new_row):
+            rows.append(row)
+        elif unknown_files := [file for file in row.get("sources", ()) if file["kind"] not in _FILE_KINDS]:
+            rows.append(row | {"sources": unknown_files})
+    rows.sort(key=_identity)
+    document[_ROWS] = [row for row in rows if _is_known_to_first_release(row)]
+    if later_rows := [row for row in rows if not _is_known_to_first_release(row)]:
+        document[_LATER_ROWS] = later_rows
+    return manifest.render(document)
+
+
+def checksum_list(index: bytes) -> bytes:
+    """Return every file of a mirror's index in the format of `sha256sum`."""
+    files = (file for row in _rows_of(json.loads(index)) for file in row.get("sources", ()))
+    lines = (f"{file['sha256']}  {file['places'][0]}\n" for file in files if file.get("sha256") and file.get("places"))
+    return "".join(sorted(lines)).encode()
+
+
+def _rows_of(document: Any) -> list[Any]:
+    return [*document[_ROWS], *document.get(_LATER_ROWS, ())]
+
+
+def _identity(row: Any) -> list[str]:
+    return [str(row.get(name)) for name in ReleaseKey._fields]
+
+
+def _is_known_to_first_release(row: Any) -> bool:
+    has_known_files = all(file["kind"] in _FIRST_KINDS for file in row.get("sources", ()))
+    return _is_known(row) and row["tool"] in _FIRST_TOOLS and has_known_files
+
+
+def _is_known(row: Any) -> bool:
+    """Whether this nsysup knows the row's tool, its architecture and, if it has files, the kind of one of them."""
+    if row["tool"] not in TOOL_BY_NAME or row["arch"] not in ARCH_BY_NAME:
+        return False
+    return not row.get("sources") or any(file["kind"] in _FILE_KINDS for file in row["sources"])
 
 
 def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
@@ -110,7 +161,7 @@ def _encode_file(file: ReleaseFile) -> dict[str, Any]:
 
 
 def _decode(document: Any) -> Catalog:
-    rows = document["releases"]
+    rows = list(filter(_is_known, _rows_of(document)))
     releases = [_decode_release(row) for row in rows]
     listed = [release.key for release, row in zip(releases, rows, strict=True) if row.get("listed")]
     return Catalog(releases, map(_decode_toolkit, document.get("toolkits", ())), listed)
@@ -131,7 +182,7 @@ def _decode_release(row: Any) -> Release:
         numbers(row["version"]),
         ARCH_BY_NAME[row["arch"]],
         row.get("build"),
-        tuple(map(_decode_file, row.get("sources", ()))),
+        tuple(_decode_file(file) for file in row.get("sources", ()) if file["kind"] in _FILE_KINDS),
         _optional_version(row.get("cuda")),
         bool(row.get("cuda_estimated")),
     )
@@ -140,7 +191,7 @@ def _decode_release(row: Any) -> Release:
 def _decode_file(row: Any) -> ReleaseFile:
     places = tuple(row.get("places", ()))
     name = row.get("file") or file_name(places[0])
-    return ReleaseFile(FileKind(row["kind"]), name, places, row.get("sha256"), row.get("sha256_by"), row.get("size"))
+    return ReleaseFile(_FILE_KINDS[row["kind"]], name, places, row.get("sha256"), row.get("sha256_by"), row.get("size"))
 
 
 def _is_sound(release: Release) -> bool:

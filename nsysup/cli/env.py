@@ -27,10 +27,10 @@ def env(specs: tuple[str, ...], form: str, expose_cupti: bool, arch: Arch | None
     In a job script: eval "$(nsysup env 2025.5.1)". The github format is appended to the files that
     GITHUB_PATH and GITHUB_ENV name.
     """
-    settings, stores, _ = start()
+    settings, stores, events = start()
     arch = arch or settings.host
-    named = toolset_for([parse_spec(text) for text in specs], arch, settings, stores)
-    toolset = with_selected(named, arch, settings, stores)
+    named = toolset_for([parse_spec(text) for text in specs], arch, settings, stores, events)
+    toolset = with_selected(named, arch, settings, stores, events)
     if not toolset:
         raise NsysupError("no version was given, and none is selected", "Name one, as in `nsysup env 2025.5.1`.")
     changes = changes_for(toolset, expose_libraries=expose_cupti)

@@ -35,10 +35,10 @@ class CommandAfterDashes(click.Command):
 @arch_option
 def execute(specs: tuple[str, ...], command: list[str], expose_cupti: bool, arch: Arch | None) -> None:
     """Run one command with the given versions."""
-    settings, stores, _ = start()
+    settings, stores, events = start()
     arch = arch or settings.host
-    named = toolset_for([parse_spec(text) for text in specs], arch, settings, stores)
-    toolset = with_selected(named, arch, settings, stores)
+    named = toolset_for([parse_spec(text) for text in specs], arch, settings, stores, events)
+    toolset = with_selected(named, arch, settings, stores, events)
     changes = changes_for(toolset, expose_libraries=expose_cupti)
     drop_earlier_choices(changes, toolset, settings.environ, stores)
     _become(command, changes.applied_to(settings.environ))

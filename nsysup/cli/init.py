@@ -11,7 +11,7 @@ from nsysup.activation.syntax import SHELL_SYNTAX
 from nsysup.cli import output
 from nsysup.cli.context import start
 from nsysup.errors import UsageError
-from nsysup.tools import DEFAULT_TOOL, PROGRAM_TOOLS, TOOLS
+from nsysup.tools import PROGRAM_TOOLS, TOOLS
 
 
 @click.command()
@@ -36,11 +36,12 @@ def init(shell: str | None, write: bool) -> None:
         output.note(f"Open a new shell, or run: {shell_init.loading_line(shell, _launcher())}")
         return
     path = Changes()
-    folder = shims.folder_with(DEFAULT_TOOL.name, stores)
+    folders = shims.folders_for_path(stores)
     # A subshell keeps the order that its parent had, so that a loaded module or `env` still wins there.
     has_own_choice = any(settings.environ.get(tool.variable) for tool in PROGRAM_TOOLS)
-    if str(folder) not in settings.path or not has_own_choice:
-        path.put_first("PATH", folder)
+    if str(folders[0]) not in settings.path or not has_own_choice:
+        for folder in folders:
+            path.put_first("PATH", folder)
         drop_earlier_choices(path, TOOLS, settings.environ, stores)
     output.result(shell_init.script(shell, _launcher(), path).rstrip("\n"))
 

@@ -22,17 +22,18 @@ from nsysup.tools.spec import parse_spec
 @arch_option
 @json_option
 def link(path: Path, name: str | None, force: bool, arch: Arch | None, as_json: bool) -> None:
-    """Adopt an nsys or CUPTI that is already on this machine, without copying it."""
+    """Adopt an nsys, ncu or CUPTI that is already on this machine, without copying it."""
     settings, stores, _ = start()
     spec = parse_spec(name) if name else None
     if spec and spec.keyword:
         raise UsageError(f"--as takes a numeric version, not `{spec.keyword}`", "Write one like 12.4.127.")
-    installation, is_new = link_original(LinkRequest(path.absolute(), spec, arch, force), settings, stores)
-    if is_new:
-        output.note(f"Linked {installation} ({installation.arch}) to {installation.binary.resolve()}")
-    else:
-        output.note(f"{installation} is already installed at {installation.path}")
-    for obstacle in advice.obstacles(settings, stores, installation):
-        output.warn(*obstacle)
+    outcomes = link_original(LinkRequest(path.absolute(), spec, arch, force), settings, stores)
+    for installation, is_new in outcomes:
+        if is_new:
+            output.note(f"Linked {installation} ({installation.arch}) to {installation.binary.resolve()}")
+        else:
+            output.note(f"{installation} is already installed at {installation.path}")
+        for obstacle in advice.obstacles(settings, stores, installation):
+            output.warn(obstacle.message, obstacle.hint)
     if as_json:
-        output.as_json([installation_json(installation)])
+        output.as_json([installation_json(outcome.installation) for outcome in outcomes])

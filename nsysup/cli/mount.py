@@ -33,10 +33,10 @@ def _version_options(command: Command) -> Command:
 @click.argument("image")
 @click.option("--format", "form", type=click.Choice(list(formats.FORMATS)), help="By default, the image's own runtime.")
 @_version_options
-@click.option("--dest", metavar="PATH", help="nsys's folder in an image that nsysup cannot look into.")
+@click.option("--dest", metavar="PATH", help="nsys's folder (or else ncu's) in an image that nsysup cannot look into.")
 @click.option("--service", default="app", show_default=True, help="The Compose service or Kubernetes container.")
 @click.option("--counters", is_flag=True, help="Add the capability that GPU counters need.")
-@click.option("--verify", is_flag=True, help="Start the container, and check that this nsys runs and captures.")
+@click.option("--verify", is_flag=True, help="Start the container, and check that these run and that nsys captures.")
 @arch_option
 @json_option
 def mount(
@@ -50,7 +50,7 @@ def mount(
     as_json: bool,
     **versions: str | None,
 ) -> None:
-    """Print the mounts that put an installed nsys into a container.
+    """Print the mounts that put an installed nsys or ncu into a container.
 
     IMAGE is a local Docker or Podman image, a .sqsh, a .sif, a root folder or a known tag.
 
@@ -88,5 +88,6 @@ def _verify(planned: MountPlan, session: Session) -> None:
 
     if faults := verify(planned, Facts(session.settings, session.stores, about_this_machine=False)):
         output.note(findings.render(faults))
-        raise NsysupError(f"nsys does not work in {planned.image}", "See the fix above.")
-    output.note(f"Verified: {next(iter(planned.programs), 'its own nsys')} runs and makes a report in {planned.image}")
+        raise NsysupError(f"the check failed in {planned.image}", "See the fix above.")
+    programs = " and ".join(map(str, planned.programs)) or f"its own {DEFAULT_TOOL}"
+    output.note(f"Verified in {planned.image}: {programs}")

@@ -54,7 +54,9 @@ def _use(
         named_tools = [TOOL_BY_NAME.get(word) or parse_spec(word).tool for word in specs]
         wanted = dict.fromkeys(named_tools or TOOLS)
     else:
-        toolset = toolset_for([parse_spec(word) for word in specs], arch or settings.host, settings, stores, given)
+        toolset = toolset_for(
+            [parse_spec(word) for word in specs], arch or settings.host, settings, stores, events, given
+        )
         operation.prepare(toolset, scope, stores, events)
         wanted = {tool: operation.spec_of(tool, installation) for tool, installation in toolset.items()}
     if scope is Scope.SHELL:
@@ -95,7 +97,8 @@ def _record(tool: Tool, spec: Spec | None, scope: Scope, session: Session) -> di
     if spec:
         if file:
             operation.record(spec, scope, settings, stores)
-        output.note(f"Using {tool} {spec.version_text} {_REACH[scope]}{where}")
+        name = tool.label(spec.prefix) if spec.prefix else f"{tool} {spec.version_text}"
+        output.note(f"Using {name} {_REACH[scope]}{where}")
     elif had_choice:
         if file:
             file.unlink()
@@ -155,7 +158,7 @@ def _command(name: str, summary: str, scope: Scope | None = None) -> click.Comma
 
 use = _command(
     "use",
-    """Choose the version that `nsys` runs.
+    """Choose the version that `nsys` or `ncu` runs, or the CUPTI that nsys loads.
 
     With `nsysup init` loaded, this changes the current shell; without, your default. With no
     SPEC, it shows what is selected.""",

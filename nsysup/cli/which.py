@@ -21,7 +21,7 @@ _NAMES = list(dict.fromkeys([*TOOL_BY_PROGRAM, *TOOL_BY_NAME]))
 @arch_option
 @json_option
 def which(name: str, show_all: bool, arch: Arch | None, as_json: bool) -> None:
-    """Print the real file that typing `nsys` would run."""
+    """Print the real file that typing `nsys`, or the program named, would run."""
     session = settings, stores, events = start()
     if show_all:
         _list_copies(TOOL_BY_PROGRAM.get(name, DEFAULT_TOOL), session, as_json)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nsysup.containers.image import Image
+from nsysup.tools import PROGRAM_TOOLS
 from nsysup.tools.tool import ProgramTool
 
 _MAX_WRAPPERS = 5
@@ -46,6 +47,9 @@ def is_replaceable(image: Image, located: Located) -> bool:
     tree, tool = located.tree, located.tool
     if not tree or tree == "/" or tree.startswith("/usr/lib/") or re.search(r"/(site|dist)-packages/", f"{tree}/"):
         return False
+    others = (locate(other, image) for other in PROGRAM_TOOLS if other is not tool)
+    if any(other and (other.binary or "").startswith(f"{tree}/") for other in others):
+        return False  # As where the image's nsys is the one inside its Nsight Compute.
     if re.search(tool.folder_pattern, tree, re.IGNORECASE):
         return True
     has_only_its_folders = all(map(_PART_OF_A_TREE.fullmatch, image.names(tree) or ()))

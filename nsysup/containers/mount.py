@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from nsysup.activation import shims
 from nsysup.activation.selection import Scope, selected
-from nsysup.activation.toolset import toolset_for
+from nsysup.activation.toolset import Toolset, toolset_for
 from nsysup.containers import engines, squashfs
 from nsysup.containers.image import FolderImage, Image
 from nsysup.containers.locate import Located, locate
@@ -25,9 +25,9 @@ from nsysup.system.arch import ARCHES, Arch
 from nsysup.system.debug import debug
 from nsysup.system.events import Events
 from nsysup.system.files import names_in
-from nsysup.tools import DEFAULT_TOOL, PROGRAM_TOOLS
+from nsysup.tools import DEFAULT_TOOL, PROGRAM_TOOLS, runner_of
 from nsysup.tools.spec import SYSTEM, Spec
-from nsysup.tools.tool import Tool
+from nsysup.tools.tool import ProgramTool, Tool
 
 
 class MountRequest(NamedTuple):
@@ -43,7 +43,7 @@ class MountPlan(NamedTuple):
     mounts: list[Mount]
     image: str
     kind: str | None  # None: the image was not looked at.
-    programs: Mapping[Installation, str]  # Each mounted program, and its folder in the container.
+    programs: dict[Installation, str]  # Each mounted program, and its folder in the container.
 
 
 def plan_mounts(request: MountRequest, settings: Settings, stores: Stores, events: Events) -> MountPlan:
@@ -53,34 +53,45 @@ def plan_mounts(request: MountRequest, settings: Settings, stores: Stores, event
     specs = _with_default_tool(request.specs, settings, stores)
     if all(spec.keyword == SYSTEM for spec in specs) and not request.must_look:
         return MountPlan([], name, None, {})
-    mounts: list[Mount] = []
-    programs: dict[Installation, str] = {}
     with _open_image(name, request, settings) as image:
         arch = _arch_of(image, request, settings, events)
-        toolset = toolset_for(specs, arch, settings, stores)
+        toolset = toolset_for(specs, arch, settings, stores, events)
+        plan = MountPlan([], name, image.kind if image else None, {})
         for tool in PROGRAM_TOOLS:
-            ours = toolset.get(tool)
-            theirs = locate(tool, image) if image and tool in toolset else None
-            debug("%s in %s: %s", tool, name, theirs and (theirs.entry, theirs.binary))
-            tree_mount = None
-            if ours:
-                if image and not request.dest:
-                    own_mounts = mounts_in_image(image, theirs, ours, partial(_launcher, tool, stores))
-                else:
-                    own_mounts = [_mount_at(request.dest or _known_place(name), ours, image, theirs, events)]
-                mounts += own_mounts
-                tree_mount = own_mounts[0]
-                programs[ours] = tree_mount.target
-            for library in tool.libraries:
-                if chosen := toolset.get(library):
-                    folder = (
-                        folder_of_ours(ours, tree_mount) if ours and tree_mount else folder_of_theirs(image, theirs)
-                    )
-                    if folder is None:
-                        message = f"cannot see which {library} the {tool} in {name} loads"
-                        raise NsysupError(message, f"Mount an {tool} too, with --{tool}.")
-                    mounts.append(library_mount(library, chosen, folder, events))
-    return MountPlan(mounts, name, image.kind if image else None, programs)
+            if tool in toolset:
+                # --dest is the place of the first program that is mounted.
+                dest = None if plan.programs else request.dest
+                _add_mounts(plan, tool, toolset, image, dest, stores, events)
+    return plan
+
+
+def _add_mounts(
+    plan: MountPlan,
+    tool: ProgramTool,
+    toolset: Toolset,
+    image: Image | None,
+    dest: str | None,
+    stores: Stores,
+    events: Events,
+) -> None:
+    """Add the mounts of one program, and of the libraries that it loads."""
+    theirs = locate(tool, image) if image else None
+    debug("%s in %s: %s", tool, plan.image, theirs and (theirs.entry, theirs.binary))
+    folder = folder_of_theirs(image, theirs)
+    if ours := toolset[tool]:
+        if image and not dest:
+            mounts = mounts_in_image(image, theirs, ours, partial(_launcher, tool, stores))
+        else:
+            mounts = [_mount_at(dest or _known_place(tool, plan.image), ours, image, theirs, events)]
+        plan.mounts.extend(mounts)
+        plan.programs[ours] = mounts[0].target
+        folder = folder_of_ours(ours, mounts[0])
+    for library in tool.libraries:
+        if chosen := toolset.get(library):
+            if folder is None:
+                message = f"cannot see which {library} the {tool} in {plan.image} loads"
+                raise NsysupError(message, f"Mount an {tool} too, with --{tool}.")
+            plan.mounts.append(library_mount(library, chosen, folder, events))
 
 
 def _plain_name(name: str) -> str:
@@ -95,6 +106,8 @@ def _with_default_tool(specs: Sequence[Spec], settings: Settings, stores: Stores
         return specs
     selection = selected(settings, stores, DEFAULT_TOOL)
     if selection.scope is Scope.NOTHING:
+        if specs and all(runner_of(spec.tool) is not DEFAULT_TOOL for spec in specs):
+            return specs
         hint = f"Name one with --{DEFAULT_TOOL} VERSION, or run `nsysup install auto`."
         raise NsysupError(f"no {DEFAULT_TOOL} is selected", hint)
     return [selection.spec, *specs]
@@ -134,11 +147,13 @@ def _arch_of(image: Image | None, request: MountRequest, settings: Settings, eve
     return seen or request.arch or settings.host
 
 
-def _known_place(name: str) -> str:
-    place: str | None = manifest.load("images").get(name)
+def _known_place(tool: Tool, name: str) -> str:
+    place: str | None = manifest.load("images").get(tool.name, {}).get(name)
     if place is None:
-        hint = "Pull or import it so that nsysup can look inside, or give nsys's folder in it with --dest."
-        raise NsysupError(f"{name} is not a local image, and not one whose layout nsysup knows", hint)
+        hint = f"Pull or import it so that nsysup can look inside, or give {tool}'s folder in it with --dest."
+        if tool is not DEFAULT_TOOL:
+            hint += f" Then add `--{DEFAULT_TOOL} system`, since --dest is one folder."
+        raise NsysupError(f"{name} is not a local image, and nsysup does not know where it keeps {tool}", hint)
     return place
 
 

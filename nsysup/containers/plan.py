@@ -61,6 +61,7 @@ def _has_same_way_in(ours: Installation, theirs: Located) -> bool:
     top = f"{theirs.tree}/"
     needed = {Path(path.removeprefix(top)) for path in theirs.passes if path.startswith(top)}
     programs = [ours.binary.resolve().relative_to(ours.real_tree())]
+    programs += [Path(script) for script in theirs.tool.start_scripts if (ours.real_tree() / script).is_file()]
     if has_bin_link(ours):
         programs.append(Path("bin", ours.tool.name))
     return needed <= {path for program in programs for path in (program, *program.parents)}

@@ -1,4 +1,4 @@
-"""Start a container with the planned mounts, and see that our nsys runs and captures there."""
+"""Start a container with the planned mounts, and see that our programs run there."""
 
 import os
 from pathlib import Path
@@ -11,40 +11,51 @@ from nsysup.doctor.facts import Facts
 from nsysup.doctor.finding import Finding, Remedy, Severity
 from nsysup.errors import NsysupError
 from nsysup.settings import Settings
+from nsysup.store.installation import Installation
 from nsysup.system import process
+from nsysup.tools import DEFAULT_TOOL, PROGRAM_TOOLS
 from nsysup.tools.nsys import IMPORTER, NO_SAMPLING, NSYS
+from nsysup.tools.tool import ProgramTool, Tool
 from nsysup.versions import dotted
 
 _TIMEOUT = 120
-_PASSED = "nsysup: the report was made"
+_PASSED = "nsysup: the check passed"
 # With no report, the importer is run by itself, since nsys does not say which library it lacks.
-_SCRIPT = f"""
+_CAPTURE = f"""
 nsys --version || exit
 out=${{TMPDIR:-/tmp}}/nsysup-verify-$$
 nsys profile --trace=osrt {" ".join(NO_SAMPLING)} -o "$out" /bin/sh -c 'sleep 1 || :'
 if [ -s "$out.nsys-rep" ] || [ -s "$out.qdrep" ]; then echo '{_PASSED}'; else "$0"/*/{IMPORTER} --version; fi
 rm -f "$out".*
 """
+_SCRIPTS: dict[Tool, str] = {NSYS: _CAPTURE}  # Other programs can do no more than answer without a GPU.
 
 
 def verify(planned: MountPlan, facts: Facts) -> list[Finding]:
-    """What went wrong; nothing if all is well."""
+    """Return what went wrong; nothing if all is well. Each mounted program must answer, and nsys must capture."""
+    by_tool = {ours.tool: ours for ours in planned.programs}
+    findings = []
+    for tool in PROGRAM_TOOLS:
+        if tool in (by_tool or [DEFAULT_TOOL]):
+            findings += _verify_program(tool, by_tool.get(tool), planned, facts)
+    return findings
+
+
+def _verify_program(tool: ProgramTool, ours: Installation | None, planned: MountPlan, facts: Facts) -> list[Finding]:
     settings, name = facts.settings, f"nsysup-verify-{os.urandom(4).hex()}"
-    argv = [*_command(planned, name, settings), "-c", _SCRIPT, next(iter(planned.programs.values()), "/")]
+    script = _SCRIPTS.get(tool, f"{tool} --version && echo '{_PASSED}'")
+    argv = [*_command(planned, name, settings), "-c", script, planned.programs[ours] if ours else "/"]
     try:
         result = process.run(argv, settings.environ, timeout=_TIMEOUT, reap_daemons=True)
     finally:
         if argv[0] in ENGINES:  # Killing the client leaves the container running.
             process.run([argv[0], "rm", "--force", name], settings.environ, timeout=_TIMEOUT)
-    ran = NSYS.version_in(result.stdout.partition("Systems version")[2][:60])
-    ours = next(iter(planned.programs), None)
-    if ours and ran and ran.version[:3] != ours.version[:3]:
-        summary = f"the container still runs nsys {dotted(ran.version)}, not {dotted(ours.version)}"
-        return [
-            Finding(
-                "shadowed", Severity.ERROR, summary, [], Remedy(["# Leave --dest out, so that nsysup finds the place."])
-            )
-        ]
+    ran = tool.version_in(result.stdout)
+    if ours and result.stdout and (ran.version[:3] != ours.version[:3] if ran else _PASSED in result.stdout):
+        theirs = tool.label(ran.version) if ran else f"another {tool}"
+        summary = f"the container still runs {theirs}, not {dotted(ours.version)}"
+        fix = Remedy(["# Leave --dest out, so that nsysup finds the place."])
+        return [Finding("shadowed", Severity.ERROR, summary, [], fix)]
     if _PASSED in result.stdout:
         return []
     findings = diagnose.check_text("the container's output", result.output, facts, set())

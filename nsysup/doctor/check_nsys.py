@@ -135,8 +135,9 @@ def importer(facts: Facts) -> Iterator[Finding]:
 
 
 def _whole_install(copy: Copy, facts: Facts) -> Remedy:
-    if copy.origin == OURS and copy.version:
-        return Remedy([f"nsysup install {Spec(NSYS, copy.version)} --force"])
+    ours = facts.stores.find(Spec(NSYS, copy.version), facts.settings.host) if copy.version else None
+    if copy.origin == OURS and ours:
+        return remedies.reinstall(ours)
     return remedies.another_nsys(facts, Need())
 
 

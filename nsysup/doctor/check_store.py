@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from nsysup.activation import shims
+from nsysup.doctor import remedies
 from nsysup.doctor.facts import Facts
 from nsysup.doctor.finding import Finding, MendStore, Remedy, Severity
 from nsysup.store import receipt
@@ -18,7 +19,7 @@ _FILES_SHOWN = 5
 
 def files(facts: Facts) -> Iterator[Finding]:
     """A warning only, since some tools patch their nsys on purpose."""
-    active = (facts.nsys.installation, facts.cupti.installation)
+    active = [facts.about(tool).installation for tool in TOOLS]
     installed = [installation for tool in TOOLS for installation in facts.stores.entries(tool, facts.settings.host)]
     deadline = time.monotonic() + _SECONDS_FOR_OTHERS
     for installation in reversed(installed):
@@ -27,7 +28,7 @@ def files(facts: Facts) -> Iterator[Finding]:
         if changed := [f"{state}: {name}" for name, state in receipt.changes(installation.path).items()]:
             more = [f"and {len(changed) - _FILES_SHOWN} more"] if len(changed) > _FILES_SHOWN else []
             summary = f"files of {installation} have changed since it was installed in {installation.path}"
-            fix = Remedy(["# Unless that was on purpose:", f"nsysup install {installation.spec} --force"])
+            fix = Remedy(["# Unless that was on purpose:"]).then(remedies.reinstall(installation))
             yield Finding("install-altered", Severity.WARNING, summary, [*changed[:_FILES_SHOWN], *more], fix)
 
 

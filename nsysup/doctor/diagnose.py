@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from nsysup.doctor import check_cupti, check_nsys, check_report, check_store, check_system, log_reader, log_scan
+from nsysup.doctor import (
+    check_cupti,
+    check_ncu,
+    check_nsys,
+    check_report,
+    check_store,
+    check_system,
+    log_reader,
+    log_scan,
+)
 from nsysup.doctor.check_report import Examined
 from nsysup.doctor.explain import explain_log
 from nsysup.doctor.facts import Facts
@@ -15,7 +24,7 @@ from nsysup.traces import header
 
 Check = Callable[[Facts], Iterator[Finding]]
 QUICK_CHECKS: Sequence[Check] = (*check_nsys.CHECKS, *check_cupti.CHECKS, *check_system.BLOCKING_CHECKS)
-ALL_CHECKS: Sequence[Check] = (*QUICK_CHECKS, *check_store.CHECKS, *check_system.OTHER_CHECKS)
+ALL_CHECKS: Sequence[Check] = (*QUICK_CHECKS, *check_ncu.CHECKS, *check_store.CHECKS, *check_system.OTHER_CHECKS)
 
 
 class Diagnosis(NamedTuple):

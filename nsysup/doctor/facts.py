@@ -21,6 +21,7 @@ from nsysup.settings import Settings
 from nsysup.store.installation import Installation
 from nsysup.store.store import Stores
 from nsysup.tools.cupti import CUPTI
+from nsysup.tools.ncu import NCU
 from nsysup.tools.nsys import NSYS
 from nsysup.tools.suitability import Hardware
 from nsysup.tools.tool import ProgramTool, Tool
@@ -68,7 +69,18 @@ class ProgramFacts(ToolFacts):
             runs = lookup.what_runs(self.tool.name, self._facts.settings, self._facts.stores)
         except NsysupError:
             return None
-        return next((copy for copy in self.copies if runs.is_same(copy.path)), None) if runs.file else None
+        if runs.file is None:
+            return None
+        host = self._facts.settings.host
+        program = self.tool.program_behind(runs.file, host)
+        return next((copy for copy in self.copies if self.tool.program_behind(copy.path, host) == program), None)
+
+    @property
+    def runs_selected(self) -> bool:
+        """Whether the winner is the installation that is selected."""
+        if not (self.winner and self.installation):
+            return False
+        return self.tool.program_behind(self.winner.path, self.installation.arch) == self.installation.binary.resolve()
 
     @cached_property
     def active(self) -> Copy | None:
@@ -133,6 +145,10 @@ class Facts:
     @property
     def nsys(self) -> ProgramFacts:
         return self.program(NSYS)
+
+    @property
+    def ncu(self) -> ProgramFacts:
+        return self.program(NCU)
 
     @cached_property
     def cupti(self) -> ToolFacts:

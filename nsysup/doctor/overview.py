@@ -3,7 +3,8 @@
 from collections import Counter
 
 from nsysup.doctor.check_cupti import folder_in_effect
-from nsysup.doctor.facts import Facts
+from nsysup.doctor.facts import Facts, ProgramFacts
+from nsysup.machine.discovery import Copy
 from nsysup.tools.cupti import CUPTI
 from nsysup.versions import dotted
 
@@ -14,6 +15,7 @@ def overview(facts: Facts) -> dict[str, str]:
     return {
         "nsys": _nsys(facts),
         "cupti": _cupti(facts),
+        **_ncu(facts),
         "driver": _driver(facts),
         "gpus": _gpus(facts),
         "system": ", ".join(part for part in (*system, facts.mps and "MPS running") if isinstance(part, str)),
@@ -26,8 +28,29 @@ def _nsys(facts: Facts) -> str:
         return "none"
     cuda = facts.cuda_of(copy)
     level = f", knows CUDA {dotted(cuda)}" if cuda else ""
-    why = facts.nsys.selection.reason if facts.nsys.through_shim and facts.nsys.installation else "first on PATH"
-    return f"{dotted(copy.version or ()) or 'unknown version'} from {copy.origin}{level}: {copy.path} ({why})"
+    return f"{_version_and_origin(copy)}{level}: {copy.path} ({_why_it_runs(facts.nsys)})"
+
+
+def _ncu(facts: Facts) -> dict[str, str]:
+    """No line, on the many machines that have no ncu."""
+    copy = facts.ncu.winner
+    if copy is None:
+        return {}
+    if copy.works and not copy.version:
+        return {"ncu": f"none: {copy.path} is another program of that name"}
+    return {"ncu": f"{_version_and_origin(copy)}: {copy.path} ({_why_it_runs(facts.ncu)})"}
+
+
+def _version_and_origin(copy: Copy) -> str:
+    if not copy.version:
+        return f"unknown version from {copy.origin}"
+    product = copy.tool.part_of(copy.version)
+    origin = f"{product}, through {copy.origin}" if product and product != copy.origin else copy.origin
+    return f"{dotted(copy.version)} from {origin}"
+
+
+def _why_it_runs(program: ProgramFacts) -> str:
+    return program.selection.reason if program.through_shim and program.installation else "first on PATH"
 
 
 def _cupti(facts: Facts) -> str:

@@ -9,6 +9,9 @@ from nsysup.doctor.facts import Facts, ToolFacts
 from nsysup.doctor.finding import Obtain, PipUninstall, Remedy, Select
 from nsysup.machine import packages
 from nsysup.machine.discovery import OURS, Copy
+from nsysup.sources import SOURCE_NAMES
+from nsysup.store import receipt
+from nsysup.store.installation import Installation
 from nsysup.system import manifest
 from nsysup.tools import runner_of
 from nsysup.tools.cupti import CUPTI
@@ -90,6 +93,22 @@ def fitting_cupti(facts: Facts) -> Remedy:
     if release is None or not facts.hardware.cuda:
         return Remedy(["# On the machine with the GPU:", "nsysup install cupti@auto", "nsysup use cupti@auto"])
     return _install(release.spec, facts.hardware, facts)
+
+
+def suitable_release(tool: Tool, facts: Facts) -> Remedy:
+    """Return the steps that install and select `auto`, which also works where only conda is in reach."""
+    if best_for(facts.hardware, facts.catalog.releases_of(tool, facts.settings.host)) is None:
+        return Remedy([f"# No release of {tool} that nsysup knows suits this machine."])
+    return _install(Spec(tool, keyword=AUTO), facts.hardware, facts)
+
+
+def reinstall(installation: Installation) -> Remedy:
+    """Return the command that fetches an installation again, from the source that it came from."""
+    recorded = receipt.read(installation.folder)
+    # A source with a client of its own writes its name first, as in `pip:FILE`.
+    source = recorded.source.partition(":")[0] if recorded else ""
+    options = f" --source {source}" if source in SOURCE_NAMES else ""
+    return Remedy([f"nsysup install {installation.spec}{options} --force"])
 
 
 def meet_selection(choice: ToolFacts, facts: Facts) -> Remedy:

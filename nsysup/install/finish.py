@@ -13,8 +13,9 @@ from nsysup.system.debug import debug
 from nsysup.system.files import names_in, remove_tree
 from nsysup.system.urls import file_name
 from nsysup.tools.spec import Spec
+from nsysup.tools.tool import Tool
 from nsysup.unpack import layout
-from nsysup.versions import dotted, starts_with
+from nsysup.versions import Version, dotted, starts_with
 
 
 def finish(staged: Staged, plan: Plan) -> Spec:
@@ -27,6 +28,7 @@ def finish(staged: Staged, plan: Plan) -> Spec:
     for name in layout.confine_links(tree, f"/{tree.relative_to(folder)}"):
         events.warn(f"left out the link {name}, which leads outside the installation")
     spec = _identify(staged, plan.spec, arch, settings)
+    spec = request.source.context.catalog.with_last_number(spec, arch)
     if request.spec and request.spec.build and request.spec.build != (spec.build or request.spec.build):
         message = f"{staged.name} holds {tool} {spec.version_text}, not {request.spec.version_text}"
         raise NsysupError(message, "Check the file, or leave the build out.")
@@ -46,7 +48,7 @@ def finish(staged: Staged, plan: Plan) -> Spec:
             source=staged.name,
             sha256=staged.sha256,
             verified=staged.verified,
-            cli_only=_could_gain_gui(staged, plan),
+            cli_only=_could_gain_gui(staged, plan) and not tool.part_of(spec.prefix),
             licence=licence,
             installed_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         ),
@@ -76,6 +78,11 @@ def _check_tool_and_arch(staged: Staged, wanted: Spec | None, arch: Arch) -> Non
             raise NsysupError(f"{staged.name} is built for {built_for}, not {arch}", hint)
 
 
+def _is_same_release(tool: Tool, actual: Version, wanted: Version) -> bool:
+    """A release's last number is not always the one that its own binary prints."""
+    return starts_with(actual, wanted[: tool.version_length - 1]) and tool.part_of(actual) == tool.part_of(wanted)
+
+
 def _identify(staged: Staged, wanted: Spec | None, arch: Arch, settings: Settings) -> Spec:
     product, folder = staged.product, staged.unpacked.folder
     tool = product.tool
@@ -83,8 +90,7 @@ def _identify(staged: Staged, wanted: Spec | None, arch: Arch, settings: Setting
     actual = tool.identify(product, arch, names, settings)
     debug("found %s %s at %s", tool, actual, product.binary)
     if wanted and wanted.is_exact:
-        # A release's last number is not always the one that its own binary prints.
-        if actual is None or starts_with(actual.version, wanted.prefix[: tool.version_length - 1]):
+        if actual is None or _is_same_release(tool, actual.version, wanted.prefix):
             build = actual.build if actual and actual.version == wanted.prefix else None
             return wanted._replace(build=build or wanted.build)
     elif actual is None:
@@ -92,5 +98,5 @@ def _identify(staged: Staged, wanted: Spec | None, arch: Arch, settings: Setting
         raise NsysupError(f"cannot tell which version {staged.name} is", hint)
     elif wanted is None or wanted.matches(actual.version):
         return Spec(tool, actual.version, actual.build)
-    message = f"{staged.name} holds {tool} {dotted(actual.version)}, not {wanted.version_text}"
+    message = f"{staged.name} holds {tool.label(actual.version)}, not {wanted.version_text}"
     raise NsysupError(message, "To install it as what it is, use `nsysup install --from` with no version.")

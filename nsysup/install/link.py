@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nsysup.activation.shims import is_shim
+from nsysup.catalog import storage
 from nsysup.errors import NsysupError
 from nsysup.install.install import Outcome
 from nsysup.install.publish import FinishedTree, publish
@@ -17,7 +18,7 @@ from nsysup.system.arch import ARCHES, Arch
 from nsysup.tools import DEFAULT_TOOL, TOOLS
 from nsysup.tools.spec import Spec
 from nsysup.tools.tool import Tool
-from nsysup.versions import dotted
+from nsysup.versions import FullVersion, dotted
 
 
 class LinkRequest(NamedTuple):
@@ -32,8 +33,15 @@ class _Original(NamedTuple):
     binary: Path
 
 
-def link(request: LinkRequest, settings: Settings, stores: Stores) -> Outcome:
-    original = _find_original(request.path, request.arch or settings.host)
+def link(request: LinkRequest, settings: Settings, stores: Stores) -> list[Outcome]:
+    """Link every program at the path: Nsight Compute's folder holds both an ncu and an nsys."""
+    originals = _find_originals(request.path, request.arch or settings.host)
+    if request.name:  # A version names one of them.
+        originals = [original for original in originals if original.tool is request.name.tool] or originals[:1]
+    return [_link_one(original, request, settings, stores) for original in originals]
+
+
+def _link_one(original: _Original, request: LinkRequest, settings: Settings, stores: Stores) -> Outcome:
     tool, binary = original
     if holder := _installation_holding(binary, stores.own):
         return Outcome(holder, is_new=False)  # Replacing it with a link would delete the very thing linked.
@@ -50,18 +58,19 @@ def link(request: LinkRequest, settings: Settings, stores: Stores) -> Outcome:
             return publish(FinishedTree(tree, spec, arch), work, settings, stores, force=request.force)
 
 
-def _find_original(path: Path, arch: Arch) -> _Original:
+def _find_originals(path: Path, arch: Arch) -> list[_Original]:
     if not path.exists():
         raise NsysupError(f"{path} does not exist", "`nsysup which --all` lists the copies on this machine.")
     originals = [_Original(tool, binary) for tool in TOOLS if (binary := tool.find_original(path, arch))]
     if not originals and path.is_file():  # A wrapper script may have any name.
         originals = [_Original(DEFAULT_TOOL, path.resolve())]
     if not originals:
-        hint = "Name an nsys program, its install folder, or a folder that holds lib/libcupti.so."
-        raise NsysupError(f"found neither nsys nor CUPTI in {path}", hint)
+        hint = "Name a program, its install folder, or a folder that holds lib/libcupti.so."
+        raise NsysupError(f"found no {' or '.join(map(str, TOOLS))} in {path}", hint)
     if is_shim(originals[0].binary):
         raise NsysupError(f"{path} is one of nsysup's shims", "`nsysup which --all` lists the real copies.")
-    return originals[0]
+    programs = [original for original in originals if original.tool.programs]
+    return programs or originals
 
 
 def _installation_holding(binary: Path, store: Store) -> Installation | None:
@@ -72,7 +81,7 @@ def _installation_holding(binary: Path, store: Store) -> Installation | None:
 def _spec_of(original: _Original, name: Spec | None, arch: Arch, settings: Settings) -> Spec:
     actual = original.tool.identify_original(original.binary, arch, settings)  # Also proves that a program runs.
     if name:
-        return name._replace(tool=original.tool)
+        actual = FullVersion(original.tool.usual_form(name.prefix), name.build)
     if actual is None:
         raise NsysupError(f"cannot tell which version {original.binary} is", "Name it with `--as VERSION`.")
-    return Spec(original.tool, actual.version, actual.build)
+    return storage.load(settings).with_last_number(Spec(original.tool, actual.version, actual.build), arch)

@@ -113,7 +113,7 @@ class Mirror:
             raise NsysupError(f"cannot read {path}: {error}", "Upgrade nsysup, or remove that file.") from error
 
     def _record(self, release: Release) -> None:
-        index = Catalog((self._read_index().releases | {release.key: release}).values())
-        sums = sorted(f"{file.sha256}  {file.places[0]}\n" for file in index.files())
-        write_whole(self._folder / "SHA256SUMS", "".join(sums).encode())
-        write_whole(self._folder / storage.MIRROR_INDEX, storage.render(index))
+        path = self._folder / storage.MIRROR_INDEX
+        index = storage.mirror_index_with(release, path.read_bytes() if path.exists() else None)
+        write_whole(self._folder / "SHA256SUMS", storage.checksum_list(index))
+        write_whole(path, index)

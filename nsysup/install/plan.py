@@ -83,7 +83,8 @@ def _installed_without_network(request: InstallRequest, stores: Stores) -> Insta
     if release is None:
         return installed_copy(request, spec, stores) if spec.prefix and source.takes_any_installed_match else None
     newest = stores.find(spec, request.arch)
-    if newest and spec.keyword != AUTO and newest.version > release.version:
+    is_later_release = newest and newest.version > release.version and not spec.tool.part_of(newest.version)
+    if newest and is_later_release and spec.keyword != AUTO:
         return installed_copy(request, newest.spec, stores)
     return installed_as_planned(Plan(request, offer, None), stores)
 

@@ -55,21 +55,23 @@ def stage(artifact: Artifact, request: InstallRequest, work: Path) -> Staged:
     with request.source.open(artifact, request.arch, work) as opened:
         sha256 = download_and_verify(opened, artifact.checksum, unpack_download, context)
     verified = _report_verdict(artifact, unpacked, sha256, context.events)
-    product = layout.find_product(folder)
-    if unpacked.is_installer and not (product and product.tree == folder / "pkg"):
+    wanted_tool = request.spec.tool if request.spec else None
+    product = layout.find_product(folder, wanted_tool, request.arch)
+    if unpacked.is_installer and not (product and product.tree.is_relative_to(folder / "pkg")):
         context.events.note("This installer is not laid out as expected, so its own script will unpack it")
         _run_installer(opened, sha256, folder, context)
         layout.drop_unsafe_files(folder, leave_out)
         unpacked = unpacked._replace(checksums=None)
-        product = layout.find_product(folder)
+        product = layout.find_product(folder, wanted_tool, request.arch)
     if product is None:
-        hint = "Use a Linux x86_64 or sbsa download of Nsight Systems or CUPTI."
-        raise NsysupError(f"{opened.name} holds neither nsys nor CUPTI", hint)
+        tools = [wanted_tool] if wanted_tool else TOOLS
+        hint = f"Use a Linux x86_64 or sbsa download of {' or '.join(tool.title for tool in tools)}."
+        raise NsysupError(f"{opened.name} holds no {' or '.join(map(str, tools))}", hint)
     return Staged(artifact, opened.name, sha256, verified, unpacked, product)
 
 
 def _is_left_out(request: InstallRequest, member: Sequence[str]) -> bool:
-    if _DUPLICATES_FOLDER in member:
+    if _DUPLICATES_FOLDER in member or (request.spec and request.spec.tool.is_of_another_tool(member)):
         return True
     tools = [request.spec.tool] if request.spec else TOOLS
     return request.cli_only and any(tool.is_gui(member) for tool in tools)

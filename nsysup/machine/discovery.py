@@ -15,7 +15,7 @@ from nsysup.system import elf
 from nsysup.system.files import text_of
 from nsysup.system.process import Result
 from nsysup.tools.tool import ProgramTool
-from nsysup.versions import Version, dotted, parse_version
+from nsysup.versions import Version, parse_version
 
 OURS, PIP = "nsysup", "pip"
 _PREFIX_VARIABLES = ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT")
@@ -39,8 +39,8 @@ class Copy(NamedTuple):
         return text_of(self.path, 2) == "#!"
 
     def __str__(self) -> str:
-        version = dotted(self.version) if self.version else "of unknown version"
-        return f"{self.tool} {version} ({self.origin}) at {self.path}"
+        name = self.tool.label(self.version) if self.version else f"{self.tool} of unknown version"
+        return f"{name} ({self.origin}) at {self.path}"
 
 
 def find_copies(
@@ -56,7 +56,7 @@ def find_copies(
     our_versions = {path.resolve(): version for path, version in ours.items()}
     by_real_path: dict[Path, Path] = {}
     for path in filter(os.path.isfile, (*on_path, *ours, *_in_usual_places(tool, settings), *from_pip)):
-        by_real_path.setdefault(path.resolve(), path)
+        by_real_path.setdefault(tool.program_behind(path, settings.host), path)
 
     def examine(real: Path, path: Path) -> Copy:
         if real in our_versions:

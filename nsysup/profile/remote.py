@@ -125,7 +125,8 @@ class Remote:
 def _pack(tree: Path, name: str, stream: IO[bytes], *, follow_links: bool) -> None:
     def without_gui_or_owner(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
-        return None if NSYS.is_gui(member.name.split("/")) else member
+        parts = member.name.split("/")
+        return None if NSYS.is_gui(parts) or NSYS.is_of_another_tool(parts) else member
 
     with tarfile.open(fileobj=stream, mode="w|", dereference=follow_links, format=tarfile.GNU_FORMAT) as archive:
         archive.add(tree, name, filter=without_gui_or_owner)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from nsysup.install.available import Available
 from nsysup.render.text import table
+from nsysup.render.versions import part_of_json, part_of_text
 from nsysup.system.urls import redacted
 from nsysup.versions import dotted
 
@@ -20,7 +21,7 @@ def as_json(available: Available) -> dict[str, object]:
         "sha256_by": artifact.checksum and artifact.checksum.by,
         "cuda": dotted(release.cuda) if release.cuda else None,
         "cuda_estimated": release.cuda_estimated,
-    }
+    } | part_of_json(release.tool, release.version)
 
 
 def as_table(releases: Sequence[Available]) -> str:
@@ -28,8 +29,12 @@ def as_table(releases: Sequence[Available]) -> str:
     for available in releases:
         release, checksum = available.release, available.artifact.checksum
         level = f"{'~' if release.cuda_estimated else ''}{dotted(release.cuda)}" if release.cuda else "?"
-        marks = {"installed": available.installed, "on the mirror": available.is_on_mirror}
-        remarks = ", ".join(mark for mark, applies in marks.items() if applies)
+        marks = [
+            part_of_text(release.tool, release.version),
+            "installed" if available.installed else "",
+            "on the mirror" if available.is_on_mirror else "",
+        ]
+        remarks = ", ".join(filter(None, marks))
         name = [release.tool.name, dotted(release.version), release.arch.name]
         rows.append([*name, level, (checksum and checksum.by) or "-", remarks])
     return table(rows)

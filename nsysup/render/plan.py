@@ -1,7 +1,7 @@
 """What `install --dry-run` would do, as text and as JSON."""
 
 from nsysup.install.dry_run import DryRun
-from nsysup.render.versions import Json, installation_json
+from nsysup.render.versions import Json, installation_json, part_of_json
 from nsysup.store import receipt
 from nsysup.store.store import Store
 from nsysup.system.urls import redacted
@@ -21,6 +21,8 @@ def as_json(dry_run: DryRun, store: Store) -> Json:
         "installed": plan.installed is not None,
         "available": dry_run.failure is None,
     }
+    if spec:
+        row |= part_of_json(spec.tool, spec.prefix)
     if plan.installed:
         row |= installation_json(plan.installed)
         if not artifact and (recorded := receipt.read(plan.installed.folder)):
@@ -32,7 +34,10 @@ def as_json(dry_run: DryRun, store: Store) -> Json:
 
 def as_text(dry_run: DryRun, store: Store) -> str:
     row = as_json(dry_run, store)
-    name = f"{row['tool']} {row['version']} ({row['arch']})" if row["tool"] else f"the file ({row['arch']})"
+    name = f"{row['tool']} {row['version']}" if row["tool"] else "the file"
+    if "part_of" in row:
+        name += f" from {row['part_of']}"
+    name += f" ({row['arch']})"
     if row["installed"]:
         return f"{name} is already installed at {row['path']}"
     verb = "Would install" if row["available"] else "Would try to install"

@@ -74,7 +74,7 @@ class SourceContext:
         if spec.keyword != AUTO:
             return matches[-1] if matches else None
         if not self._has_asked_driver:
-            self.hardware = hardware_for_auto(self.hardware, self.settings)
+            self.hardware = hardware_for_auto(self.hardware, self.settings, self.events)
             self._has_asked_driver = True
         return best_for(self.hardware, matches)
 

@@ -10,7 +10,7 @@ from nsysup.tools import runner_of
 from nsysup.tools.spec import Spec
 from nsysup.tools.suitability import Hardware, Objection
 from nsysup.tools.tool import Tool
-from nsysup.versions import Version, dotted, parse_version
+from nsysup.versions import Version, parse_version
 
 
 class Installation(NamedTuple):
@@ -75,4 +75,4 @@ class Installation(NamedTuple):
         return tree
 
     def __str__(self) -> str:
-        return f"{self.tool} {dotted(self.version)}"
+        return self.tool.label(self.version)

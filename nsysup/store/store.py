@@ -7,7 +7,7 @@ from pathlib import Path
 from nsysup.errors import NsysupError
 from nsysup.settings import META_FOLDER, Settings
 from nsysup.store.installation import Installation
-from nsysup.system.arch import ARCH_BY_NAME, Arch
+from nsysup.system.arch import ARCH_BY_NAME, ARCHES, Arch
 from nsysup.system.debug import ignoring
 from nsysup.system.files import make_folder, names_in, temporary_name, text_of
 from nsysup.tools.spec import Spec
@@ -52,6 +52,10 @@ class Store:
                 if (parsed := parse_version(name)) and starts_with(parsed.version, prefix):
                     entries.append(Installation(tool, parsed.version, arch, entry.path, self.root))
         return sorted(entries, key=lambda installation: installation.folder)
+
+    def has(self, tool: Tool) -> bool:
+        """Whether it has any version of the tool, for any architecture."""
+        return any(self.entries(tool, arch) for arch in ARCHES)
 
     def make_folder(self, folder: Path) -> None:
         """Make a folder that all who may write the store may write too, whatever our umask."""

@@ -8,10 +8,11 @@ Objection     a reason why a release does not suit some Hardware (suitability.py
 """
 
 from nsysup.tools.cupti import CUPTI
+from nsysup.tools.ncu import NCU
 from nsysup.tools.nsys import NSYS
 from nsysup.tools.tool import LibraryTool, ProgramTool, Tool
 
-TOOLS: tuple[Tool, ...] = (NSYS, CUPTI)
+TOOLS: tuple[Tool, ...] = (NSYS, CUPTI, NCU)
 DEFAULT_TOOL: ProgramTool = NSYS  # The one that a SPEC means when it names none.
 
 TOOL_BY_NAME = {tool.name: tool for tool in TOOLS}

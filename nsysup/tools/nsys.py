@@ -28,9 +28,12 @@ FIRST_WITHOUT_VOLTA = (2025, 4)
 # Their importer can reject a whole capture with "Wrong event order".
 _WRONG_EVENT_ORDER = ((2023, 4, 4), (2024, 1, 1))
 
-_HOST_FOLDER_STARTS = ("host-linux", "linux-desktop")  # The second is Nsight Compute's.
+# Nsight Compute has a whole nsys command line in its host/ folder, beside its own GUI.
+_NSIGHT_COMPUTE = "Nsight Compute"
+_NSIGHT_COMPUTES_HOST_FOLDER = "linux-desktop"
+_HOST_FOLDER_STARTS = ("host-linux", _NSIGHT_COMPUTES_HOST_FOLDER)
 # The rest of the host folder stays: without its importer, nsys leaves a stream and no report.
-_GUI_FILES = r"libQt.*|libNvQtGui.*|libicu.*|nsys-ui.*|Mesa|Plugins|libexec|resources|translations"
+_GUI_FILES = r"libQt.*|libNvQtGui.*|libicu.*|(nsys|ncu)-ui.*|Mesa|Plugins|libexec|resources|translations"
 _IN_TREE = "target-linux-*/nsys"
 
 
@@ -61,11 +64,15 @@ class _Nsys(ProgramTool):
         f"nsight-compute*/host/{_IN_TREE}",
         f"nsight-compute/*/host/{_IN_TREE}",
     )
-    bundled_by: ClassVar = {"Nsight Compute": r"nsight[-_]compute"}
+    bundled_by: ClassVar = {_NSIGHT_COMPUTE: r"nsight[-_]compute"}
     folder_pattern = r"(nsight.?systems|nsys)[^/]*(/[0-9][^/]*)?$"
 
     def could_have(self, version: Version) -> bool:
         return len(str(version[0])) == len("2025")
+
+    def part_of(self, version: Version) -> str | None:
+        """Nsight Compute's nsys prints that product's number, which always ends in 0. No standalone release does."""
+        return _NSIGHT_COMPUTE if version[3:] == (0,) else None
 
     def installer_name(self, version: FullVersion, arch: Arch) -> str | None:
         return f"{INSTALLER_PREFIX[arch]}-{version}.run" if version.build else None
@@ -74,7 +81,7 @@ class _Nsys(ProgramTool):
         return max(CUPTI.slots(names_in(binary.resolve().parent)), default=None)
 
     def objections(self, version: Version, cuda: Version | None, hardware: Hardware) -> list[Objection]:
-        name = f"nsys {dotted(version)}"
+        name = self.label(version)
         objections = []
         if version >= FIRST_WITHOUT_VOLTA and hardware.has_gpu_before(TURING):
             objections.append(unsupported_gpu(name, hardware))
@@ -105,12 +112,21 @@ class _Nsys(ProgramTool):
             folder.startswith("host-linux") and re.fullmatch(_GUI_FILES, name) for folder, name in pairwise(member)
         )
 
+    def is_of_another_tool(self, member: Sequence[str]) -> bool:
+        return any(
+            (folder == "target" and name.startswith(_NSIGHT_COMPUTES_HOST_FOLDER))
+            or (folder.startswith(_NSIGHT_COMPUTES_HOST_FOLDER) and re.fullmatch(_GUI_FILES, name))
+            for folder, name in pairwise(member)
+        )
+
     def recognize(self, folder: Path, files: Sequence[str]) -> Product | None:
         arch = self.arch_of_place(folder / "nsys") if "nsys" in files else None
         if arch is None:
             return None
         # A full install may carry other processors' targets, for remote profiling. They lack a host folder.
-        has_host_folder = (folder.parent / HOST_FOLDER[arch]).is_dir()
+        ending = "x64" if arch is X86_64 else "a64"
+        host_folders = (HOST_FOLDER[arch], f"{_NSIGHT_COMPUTES_HOST_FOLDER}-*-{ending}")
+        has_host_folder = any(any(folder.parent.glob(pattern)) for pattern in host_folders)
         return Product(self, folder.parent, folder / "nsys", arch, is_guest=not has_host_folder)
 
     def identify(self, product: Product, arch: Arch, names: Sequence[str], settings: Settings) -> FullVersion | None:
@@ -118,14 +134,19 @@ class _Nsys(ProgramTool):
         claims = [claim for claim in (own, *map(self.version_in, names)) if claim]
         if not claims:
             return None
-        # Newer releases do not print their build, but an installer's name has it.
         version = claims[0].version
+        if not own and any(product.tree.glob(f"{_NSIGHT_COMPUTES_HOST_FOLDER}*")):
+            return FullVersion((*version[:3], 0))  # What it would print.
+        # Newer releases do not print their build, but an installer's name has it.
         builds = (claim.build for claim in claims if claim.version == version and claim.build)
         return FullVersion(version, next(builds, None))
 
     def problems(self, binary: Path, arch: Arch, settings: Settings) -> list[Problem]:
         importer = find_importer(binary)
-        if importer and arch is settings.host:
+        if importer is None:
+            message = f"this nsys can capture but not write reports: its package has no {IMPORTER}"
+            return [Problem(message, "Install the full package of that release, with --force.")]
+        if arch is settings.host:
             answer = self.ask_version(importer, settings.environ)
             if library := elf.missing_library(answer.output):
                 message = f"this nsys can capture but not write reports here: its importer needs {library}"

@@ -44,6 +44,8 @@ def parse_spec(text: str) -> Spec:
         return spec
     for tool in TOOLS:
         named = re.fullmatch(rf"(?:nvidia[ _-])?(?:{tool.name_pattern})(?: version |==|[ @/=_-])(.+)", words)
+        if tool.banner_pattern:
+            named = re.search(tool.banner_pattern, words) or named
         if named and (spec := _read_version(tool, named[1])):
             return spec
     if "@" in words and "/" not in words and words.partition("@")[0] not in TOOL_BY_NAME:
@@ -59,7 +61,11 @@ def _read_version(tool: Tool, text: str) -> Spec | None:
     if re.fullmatch(r"[0-9]+([_-][0-9]{1,3})+", text):  # As in NVIDIA's folders and apt's package names.
         text = re.sub("[_-]", ".", text)
     parsed = parse_version(text)
-    return Spec(tool, parsed.version, parsed.build) if parsed else None
+    return spec_for(tool, parsed) if parsed else None
+
+
+def spec_for(tool: Tool, version: FullVersion) -> Spec:
+    return Spec(tool, tool.usual_form(version.version), version.build)
 
 
 def suggested_spec(text: str) -> Spec | None:
@@ -88,4 +94,4 @@ def _hint_for(words: str) -> str:
         hints.append(f"Did you mean {spec}?")
     if "/" in words or words.endswith(_FILE_ENDINGS):
         hints.append("For a file or URL, run `nsysup install --from`; for a folder, `nsysup link`.")
-    return "\n".join(hints) or "Write one like 2025.5.1, 2025.5, latest, auto or cupti@13.0."
+    return "\n".join(hints) or "Write one like 2025.5.1, 2025.5, latest, auto, ncu@2025.2 or cupti@13.0."

@@ -12,7 +12,7 @@ from nsysup.settings import Settings
 from nsysup.system.arch import ARCHES, Arch
 from nsysup.system.files import first_file, make_folder, remove_tree
 from nsysup.tools.suitability import Hardware, Objection
-from nsysup.versions import FullVersion, Version, numbers
+from nsysup.versions import FullVersion, Version, dotted, numbers
 
 if TYPE_CHECKING:
     from nsysup.system.process import Result
@@ -38,6 +38,8 @@ class Tool(ABC):
     variable: str  # Selects a version for one shell or command.
     version_length: int  # How many components name one exact release.
     example_version: str
+    prints_last_number_as_zero = False  # Then what it prints names a release by the other numbers.
+    banner_pattern: str | None = None  # Finds the version in a pasted banner that does not begin with the name.
     licence: str
     download_page: str
     redist_component: str  # Its name in NVIDIA's redist folder.
@@ -56,6 +58,20 @@ class Tool(ABC):
     @abstractmethod
     def could_have(self, version: Version) -> bool:
         """Whether this looks like one of the tool's version numbers."""
+
+    def usual_form(self, version: Version) -> Version:
+        """Return a version that the tool printed as the start of its package's version."""
+        if self.prints_last_number_as_zero and version[self.version_length - 1 :] == (0,):
+            return version[:-1]
+        return version
+
+    def part_of(self, version: Version) -> str | None:
+        """Return the other product that this version comes inside, if it is no release of the tool's own."""
+        return None
+
+    def label(self, version: Version) -> str:
+        product = self.part_of(version)
+        return f"{self} {dotted(version)}{f' from {product}' if product else ''}"
 
     def installer_name(self, version: FullVersion, arch: Arch) -> str | None:
         """Return the name of the installer that a build has in NVIDIA's flat folder."""
@@ -86,6 +102,10 @@ class Tool(ABC):
 
     def is_gui(self, member: Sequence[str]) -> bool:
         """Whether `--cli-only` leaves out the archive member with these path components."""
+        return False
+
+    def is_of_another_tool(self, member: Sequence[str]) -> bool:
+        """Whether the archive member belongs only to another tool that shares a package with this one."""
         return False
 
     @abstractmethod
@@ -142,6 +162,7 @@ class ProgramTool(Tool):
     """A program that users run. It has its name, and prints its version for `--version`."""
 
     libraries: tuple[LibraryTool, ...] = ()
+    start_scripts: tuple[str, ...] = ()  # In the tree, and lead to the binary.
     usual_places: tuple[str, ...] = ()  # Patterns for the copies that others install.
     places_in_prefix: tuple[str, ...] = ()  # The same, below a conda environment or a CUDA toolkit.
     bundled_by: ClassVar[Mapping[str, str]] = {}  # Other products that carry a copy, each with a pattern for its path.
@@ -176,6 +197,12 @@ class ProgramTool(Tool):
             return None
         depth = self.binary_places(arch)[0].count("/")
         return Path(binary.parents[depth])
+
+    def program_behind(self, path: Path, arch: Arch) -> Path:
+        """Follow links, and the start script at the top of a tree, to the program itself."""
+        real = path.resolve()
+        binary = self.find_binary(real.parent, arch) if real.name in self.start_scripts else None
+        return Path(binary).resolve() if binary else real
 
     def ask_version(self, binary: Path, environ: Mapping[str, str], timeout: float = VERSION_TIMEOUT) -> "Result":
         from nsysup.system import process
@@ -214,7 +241,8 @@ class ProgramTool(Tool):
             make_folder(bin_folder)
         for program in self.programs:
             remove_tree(bin_folder / program)
-            if real := self.find_program(product.tree, program, arch):
+            is_binary = program == self.name
+            if real := product.binary if is_binary else self.find_program(product.tree, program, arch):
                 (bin_folder / program).symlink_to(os.path.relpath(real, bin_folder))
 
     def link_original(self, tree: Path, binary: Path, version: Version, arch: Arch) -> None:

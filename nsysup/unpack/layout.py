@@ -7,22 +7,28 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nsysup.system import links
+from nsysup.system.arch import Arch
 from nsysup.system.files import names_in, remove_tree
 from nsysup.tools import TOOLS
-from nsysup.tools.tool import Product
+from nsysup.tools.tool import Product, Tool
 
 
-def find_product(folder: Path) -> Product | None:
-    """Return the shallowest program, or else the shallowest library. No link is followed."""
+def find_product(folder: Path, wanted: Tool | None, arch: Arch) -> Product | None:
+    """Return the wanted tool if it is there, and else the package's own: its shallowest program, or library."""
     products = []
     for parent, _, names in os.walk(folder):
-        if parent == str(folder):
-            continue
         files = [name for name in sorted(names) if not os.path.islink(f"{parent}/{name}")]
         products += [product for tool in TOOLS if (product := tool.recognize(Path(parent), files))]
+    inside = [product for product in products if product.tree.is_relative_to(folder)]
+    products = [product for product in inside if product.tool is wanted] or inside
     return min(
         products,
-        key=lambda product: (not product.tool.programs, len(product.tree.parts), product.is_guest),
+        key=lambda product: (
+            not product.tool.programs,
+            len(product.tree.parts),
+            product.is_guest,
+            product.arch != arch,
+        ),
         default=None,
     )
 
@@ -66,7 +72,7 @@ def drop_unsafe_files(folder: Path, leave_out: Callable[[Sequence[str]], bool]) 
 def gather_licence(tree: Path, folder: Path) -> str | None:
     """The licence's name in the tree. A wheel or an old archive keeps it outside, so it is moved in."""
     places = [tree, *(parent for parent in tree.parents if parent.is_relative_to(folder))]
-    places += [*folder.glob("*.dist-info"), *folder.glob("*.dist-info/licenses")]
+    places += [*folder.glob("*.dist-info"), *folder.glob("*.dist-info/licenses"), folder / "info/licenses"]
     for place in places:
         if not place.resolve().is_relative_to(folder.resolve()):
             continue

@@ -9,6 +9,7 @@ import sys
 import tarfile
 import zipfile
 
+from nsysup.system.arch import SBSA
 from nsysup.tools.cupti import BUNDLED_NAME
 from nsysup.tools.nsys import HOST_FOLDER, TARGET_FOLDER
 
@@ -54,6 +55,42 @@ def nsys_tree(version, arch=X86_64, cuda="13.0", **extra):
         "bin/nsys": f"../{target}/nsys",
         "EULA.txt": b"licence",
     } | extra
+
+
+NCU_FOLDER = {X86_64: "linux-desktop-glibc_2_11_3-x64", SBSA: "linux-desktop-t210-a64"}
+
+
+def fake_ncu(version):
+    return f"""#!/bin/sh
+[ "$1" = --version ] || {{ printf '[%s]' "$@"; exit; }}
+echo 'NVIDIA (R) Nsight Compute Command Line Profiler'
+echo 'Copyright (c) 2018-2025 NVIDIA Corporation'
+echo 'Version {version.rpartition(".")[0]}.0 (build 36398880) (public-release)'
+""".encode()
+
+
+def ncu_tree(version, arch=X86_64, cuda="13.0"):
+    """As in NVIDIA's package, which also holds an nsys and, for x86_64, an Arm ncu."""
+    folder, printed = NCU_FOLDER[arch], f"{version.rpartition('.')[0]}.0"
+    start_script = f'#!/bin/sh\nAPPDIR="$(dirname "$(readlink -f -- "$0")")"\n"$APPDIR/target/{folder}/ncu" "$@"\n'
+    return {
+        "ncu": start_script.encode(),
+        "ncu-ui": b"#!/bin/sh\n",
+        f"target/{NCU_FOLDER[SBSA]}/ncu": elf(SBSA),
+        f"target/{folder}/ncu": fake_ncu(version) if arch is X86_64 else elf(arch),
+        f"host/{folder}/ncu-ui": f"#!/bin/sh\necho ncu gui {version}\n".encode(),
+        f"host/{folder}/libQt6Core.so.6": b"qt",
+        f"host/{folder}/QdstrmImporter": b"#!/bin/sh\n",
+        f"host/{TARGET_FOLDER[arch]}/nsys": fake_nsys(printed) if arch is X86_64 else elf(arch),
+        f"host/{TARGET_FOLDER[arch]}/{BUNDLED_NAME[arch]}.{cuda}": elf(arch),
+        "sections/Occupancy.section": b"rules",
+        "LICENSE": b"licence",
+    }
+
+
+def ncu_redist(version, arch=X86_64, inner="."):
+    top = f"nsight_compute-linux-{arch}-{version}-archive/{inner}"
+    return COMPRESS["xz"](tar(under(top, ncu_tree(version, arch))))
 
 
 def under(prefix, tree):

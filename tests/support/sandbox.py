@@ -151,6 +151,20 @@ class Sandbox:
         file.write_bytes(archives.cupti_redist(version, arch))
         return self.run("install", "--from", file, "--arch", arch, **env)
 
+    def publish_ncu(self, version, arch=X86_64):
+        """Put a redist archive on the mirror, and return the SPEC that names it."""
+        name = f"nsight_compute/linux-{arch}/nsight_compute-linux-{arch}-{version}-archive.tar.xz"
+        self.server.put(f"compute/cuda/redist/{name}", archives.ncu_redist(version, arch))
+        return f"ncu@{version}"
+
+    def install_ncu(self, version, *options, arch=X86_64, **env):
+        file = self.folder / "ncu.tar.xz"
+        file.write_bytes(archives.ncu_redist(version, arch))
+        return self.run("install", "--from", file, "--arch", arch, *options, **env)
+
+    def ncu_version(self, **options):
+        return self.call("/bin/sh", "-c", "ncu --version", **options).stdout.splitlines()[-1].split()[1]
+
     def script(self, name, text):
         """Put a shell script on PATH."""
         return archives.write_tree(self.bin, {name: f"#!/bin/sh\n{text}\n".encode()}) / name
