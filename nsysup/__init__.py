@@ -1,4 +1,4 @@
-"""A version manager for NVIDIA Nsight Systems and CUPTI.
+"""A version manager for NVIDIA Nsight Systems, Nsight Compute and CUPTI.
 
 The command line is the public interface. Every module in this package is private.
 """

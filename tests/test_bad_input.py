@@ -63,6 +63,12 @@ def test_members_that_reach_outside_are_refused(box, members):
     assert box.installed() == []
 
 
+def test_a_conda_package_is_held_to_the_same_rules(box):
+    (box.cwd / "a.conda").write_bytes(archives.conda_package("cuda-cupti", "13.0.85", {"../../../escaped": b"x"}))
+    assert "leads outside the archive" in box.fails("install", "--from", "a.conda")
+    assert list(box.folder.rglob("escaped")) == []
+
+
 def test_a_refused_installer_is_never_run(box):
     data = archives.makeself({"../x": b""}, script=f"touch {box.cwd}/ran")
     assert "was refused" in box.fails("install", box.publish(A, data))
@@ -145,6 +151,7 @@ ARCHIVES = {
     "deb": archives.deb(A),
     "zstd-deb": archives.deb(A, compression="zstd"),
     "wheel": archives.cupti_wheel("13.0.85"),
+    "conda": archives.conda_package("cuda-cupti", "13.0.85", archives.cupti_tree("13.0.85")),
 }
 
 
@@ -158,7 +165,10 @@ def test_a_mutated_archive(name, data, piece):
     except NsysupError:
         assert mutated != ARCHIVES[name]
     else:
-        if name == "wheel":  # No checksum covers a zip's list of members, so one may be lost but none changed.
+        if name in (
+            "wheel",
+            "conda",
+        ):  # No checksum covers a zip's list of members, so one may be lost but none changed.
             assert unpacked.items() <= expected.items()
         else:
             assert unpacked == expected

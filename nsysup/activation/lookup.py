@@ -57,6 +57,6 @@ def program_of(installation: Installation, program: str) -> Path:
     if path := installation.program(program):
         return path
     hint = f"Install it without --cli-only: `nsysup install {installation.spec}`."
-    if product := installation.tool.part_of(installation.version):
+    if product := installation.part_of:
         hint = f"{product} has only its command line. See `nsysup list --available` for the whole releases."
     raise NsysupError(f"{installation} has no {program}", hint)

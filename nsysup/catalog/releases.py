@@ -49,6 +49,7 @@ class Release(NamedTuple):
     files: tuple[ReleaseFile, ...] = ()
     cuda: Version | None = None  # The newest CUDA that it knows.
     cuda_estimated: bool = False
+    part_of: str | None = None  # The other product that it comes inside.
 
     @property
     def key(self) -> ReleaseKey:
@@ -62,7 +63,7 @@ class Release(NamedTuple):
         return self.tool.objections(self.version, self.cuda, hardware)
 
     def __str__(self) -> str:
-        return f"{self.tool.label(self.version)} ({self.arch})"
+        return f"{self.tool.label(self.version, self.part_of)} ({self.arch})"
 
 
 def file_at(kind: FileKind, place: str) -> ReleaseFile:

@@ -28,8 +28,10 @@ from nsysup.versions import Version
 
 @click.command()
 @click.argument("specs", nargs=-1, metavar="[SPEC]...", shell_complete=known_releases)
-@click.option("--from", "location", metavar="FILE|URL", help="Install this .run, .deb, .tar.xz or wheel.")
-@click.option("--source", type=click.Choice(SOURCE_NAMES), help="pip: get CUPTI through your own pip.")
+@click.option("--from", "location", metavar="FILE|URL", help="Install this .run, .deb, .tar.xz, .conda or wheel.")
+@click.option(
+    "--source", type=click.Choice(SOURCE_NAMES), help="conda: through your own conda client. pip: CUPTI only."
+)
 @click.option("--sha256", metavar="HEX", help="The checksum that the download must have.")
 @click.option("--require-checksum", is_flag=True, help="Refuse a download whose SHA-256 is not known.")
 @click.option("--cli-only", is_flag=True, help="Leave the GUI out.")
@@ -56,10 +58,10 @@ def install(
     arch: Arch | None,
     as_json: bool,
 ) -> None:
-    """Install versions of nsys or CUPTI.
+    """Install versions of nsys, ncu or CUPTI.
 
-    SPEC is like 2025.5.1, 2025.5, latest, auto or cupti@13.0. With none, installs what the
-    .nsys-version and .cupti-version files ask for.
+    SPEC is like 2025.5.1, 2025.5, latest, auto, ncu@auto or cupti@13.0. With none, installs what
+    the .nsys-version, .ncu-version and .cupti-version files ask for.
     """
     session = settings, _, events = start()
     stores = session.stores_to_change
@@ -74,6 +76,7 @@ def install(
             spec,
             arch or settings.host,
             sources.for_file(location) if location else sources.for_spec(spec, source, from_pin=not specs),
+            fall_back=None if source or sha256 else sources.stand_in,
             from_pin=not specs,
             sha256=sha256 and sha256.lower(),
             require_checksum=require_checksum,
@@ -126,6 +129,8 @@ def _show_plans(requests: list[InstallRequest], stores: Stores, as_json: bool) -
     for result in results:
         if not as_json:
             output.result(rendering.as_text(result, stores.own))
+        for objection in result.objections:
+            output.warn(objection.reason)
         if result.failure:
             output.warn(f"that install would fail now: {result.failure.message}", result.failure.hint)
     if as_json:

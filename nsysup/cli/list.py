@@ -7,7 +7,7 @@ import click
 from nsysup.activation.selection import installation_of, selected
 from nsysup.cli import output
 from nsysup.cli.context import Session, arch_option, json_option, start
-from nsysup.errors import NsysupError
+from nsysup.errors import NsysupError, UsageError
 from nsysup.render.versions import installation_json, installed_table
 from nsysup.store.installation import Installation
 from nsysup.system.arch import ARCHES, Arch
@@ -16,13 +16,16 @@ from nsysup.tools import TOOLS
 
 @click.command("list")
 @click.option("--available", is_flag=True, help="List the catalogue, with the CUDA level of each release.")
+@click.option("--source", metavar="nvidia|conda", help="With --available: list that source's releases.")
 @arch_option
 @json_option
-def list_versions(available: bool, arch: Arch | None, as_json: bool) -> None:
+def list_versions(available: bool, source: str | None, arch: Arch | None, as_json: bool) -> None:
     """List installed versions, and mark the active ones."""
     session = start()
+    if source and not available:
+        raise UsageError("--source goes with --available", f"Run `nsysup list --available --source {source}`.")
     if available:
-        _list_available(session, arch or session.settings.host, as_json)
+        _list_available(session, source, arch or session.settings.host, as_json)
     else:
         _list_installed(session, [arch] if arch else ARCHES, as_json)
 
@@ -53,7 +56,7 @@ def _list_installed(session: Session, arches: Sequence[Arch], as_json: bool) -> 
         output.note("Nothing is installed. Try `nsysup install auto`, or `nsysup list --available`.")
 
 
-def _list_available(session: Session, arch: Arch, as_json: bool) -> None:
+def _list_available(session: Session, source: str | None, arch: Arch, as_json: bool) -> None:
     from nsysup.install.available import available_from
     from nsysup.render import available
     from nsysup.sources import Sources
@@ -61,11 +64,12 @@ def _list_available(session: Session, arch: Arch, as_json: bool) -> None:
     from nsysup.tools.suitability import Hardware
 
     context = SourceContext(session.settings, session.events, Hardware())
-    releases = available_from(Sources(context).named(None), arch, session.stores)
+    releases = available_from(Sources(context).named(source), arch, session.stores)
     if as_json:
         output.as_json([available.as_json(release) for release in releases])
         return
     output.result(available.as_table(releases))
-    output.note("~ marks a CUDA level that is estimated from earlier releases.")
-    if session.settings.mirror and not context.catalog.listed:
+    if any(row.release.cuda_estimated for row in releases):
+        output.note("~ marks a CUDA level that is estimated from earlier releases.")
+    if session.settings.mirror and not (source or context.catalog.listed):
         output.note("To mark what the mirror holds, run `nsysup refresh`.")

@@ -66,7 +66,7 @@ class _LazyGroup(click.Group):
 @click.option("-v", "--verbose", is_flag=True, help="Show each decision, request and child process on stderr.")
 @click.pass_context
 def cli(ctx: click.Context, verbose: bool) -> None:
-    """Install, switch and diagnose NVIDIA Nsight Systems (nsys) and CUPTI.
+    """Install, switch and diagnose NVIDIA Nsight Systems (nsys), Nsight Compute (ncu) and CUPTI.
 
     \b
     nsysup install 2025.5.1    get a version

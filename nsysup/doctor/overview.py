@@ -44,7 +44,7 @@ def _ncu(facts: Facts) -> dict[str, str]:
 def _version_and_origin(copy: Copy) -> str:
     if not copy.version:
         return f"unknown version from {copy.origin}"
-    product = copy.tool.part_of(copy.version)
+    product = copy.part_of
     origin = f"{product}, through {copy.origin}" if product and product != copy.origin else copy.origin
     return f"{dotted(copy.version)} from {origin}"
 

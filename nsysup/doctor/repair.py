@@ -11,10 +11,11 @@ from nsysup.activation.selection import Scope
 from nsysup.doctor.facts import Facts
 from nsysup.doctor.finding import Finding, MendStore, Obtain, PipUninstall, Select, Severity
 from nsysup.errors import NsysupError
+from nsysup.install.dry_run import dry_run
 from nsysup.install.install import install
 from nsysup.install.link import LinkRequest, link
 from nsysup.install.request import InstallRequest
-from nsysup.sources import DEFAULT_SOURCE, Sources
+from nsysup.sources import Sources
 from nsysup.sources.source import SourceContext
 from nsysup.store.maintenance import clean_up_after_killed_runs, explaining_write_errors, update_all_short_names
 from nsysup.store.store import Store
@@ -78,27 +79,37 @@ def _mend_step(store: Store) -> Step:
 
 def _obtain_step(repair: Obtain, facts: Facts, events: Events) -> Step | None:
     settings, stores = facts.settings, facts.stores
-    source = Sources(SourceContext(settings, events, repair.hardware, use_cache=False)).named(DEFAULT_SOURCE)
-    if settings.mirror:
-        source.look_again()  # So that the plan names a release that the mirror has.
     spec = repair.spec
-    is_selected = spec == facts.about(spec.tool).selection.spec
-    release = source.offer(spec, settings.host, cli_only=False).release
+    sources = Sources(SourceContext(settings, events, repair.hardware, use_cache=False))
+    request = InstallRequest(spec, settings.host, sources.for_spec(spec, None), sources.stand_in)
+    if settings.mirror:
+        request.source.look_again()  # So that the plan names a release that the mirror has.
+    try:
+        tried = dry_run(request, stores)
+    except NsysupError as error:
+        events.warn(error.message, error.hint)
+        return None
+    if tried.failure:
+        events.warn(tried.failure.message, tried.failure.hint)
+        return None
+    release = tried.plan.installed or (tried.plan.offer and tried.plan.offer.release)
     assert release
+    is_selected = spec == facts.about(spec.tool).selection.spec
     faults = release.objections(repair.hardware)
     current = facts.about(spec.tool).installation
-    if not is_selected and (
-        any(objection.is_fatal for objection in faults) or (current and current.version == release.version)
-    ):
+    is_no_help = any(fault.is_fatal for fault in faults) or (current and current.version == release.version)
+    if is_no_help and not is_selected:
         events.warn(f"there is no {spec.tool} within reach that would help", "Add one to the mirror.")
         return None
 
     def run() -> None:
-        install(InstallRequest(release.spec, settings.host, source), stores)
+        exact = release.spec._replace(build=spec.build)
+        install(tried.plan.request._replace(spec=exact), stores)
         if not is_selected:
             _record(release.spec, facts, events)
 
-    return Step(f"Install {release}" + ("" if is_selected else f", and {_selecting(spec.tool, facts)}"), run)
+    action = f"Take the installed {release}" if tried.plan.installed else f"Install {release}"
+    return Step(action + ("" if is_selected else f", and {_selecting(spec.tool, facts)}"), run)
 
 
 def _select_step(repair: Select, facts: Facts, events: Events) -> Step:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +51,15 @@ class Entry:
     def release_part(self, part: Path) -> None:
         """Leave a part for the next run, on whichever node that is."""
         part.rename(self._part(_RELEASED))
+
+    def adopt(self, file: Path) -> None:
+        """Move in a file that another program downloaded."""
+        part = self.claim_part()
+        try:
+            shutil.move(file, part)
+            part.replace(self.file)
+        finally:
+            part.unlink(missing_ok=True)
 
     def forget(self) -> None:
         for path in (self.file, self._facts):

@@ -28,7 +28,9 @@ class _Resumption(NamedTuple):
 class Download:
     """One pass over a file. Read `chunks`, then `keep` or `discard` it; closing early leaves it to resume."""
 
-    def __init__(self, http: Http, location: str, cache_dir: Path | None, events: Events) -> None:
+    def __init__(self, http: Http, location: str, name: str, cache_dir: Path | None, events: Events) -> None:
+        """`name` is what messages call the file."""
+        self._name = name
         self.size: int | None = None
         self.received = 0
         # Whether some of the bytes are an earlier run's, so that damage need not be the server's.
@@ -53,7 +55,7 @@ class Download:
         self._events.progress_ended()
         digest = self._hash.hexdigest()
         if self._entry and self.reused and not self._part and self._entry.facts().get("sha256") != digest:
-            raise Changed(f"the cached copy of {redacted(self._location)} is damaged")
+            raise Changed(f"the cached copy of {self._name} is damaged")
         return digest
 
     def keep(self) -> None:
@@ -99,11 +101,11 @@ class Download:
     def _unmeasured(self) -> Iterator[bytes]:
         if path := local_path(self._location):
             self.size = _size_of_local(path)
-            self._events.note(f"Reading {path} ({human_size(self.size)})")
+            self._events.note(f"Reading {self._name} ({human_size(self.size)})")
             yield from read_chunks(path)
         elif self._entry and os.access(self._entry.file, os.R_OK):
             self.reused, self.size = True, self._entry.file.stat().st_size
-            self._events.note(f"Using the cached {redacted(self._location)}")
+            self._events.note(f"Using the cached {self._name}")
             yield from read_chunks(self._entry.file)
         else:
             yield from self._transferred()
@@ -122,7 +124,7 @@ class Download:
             self.size = edition.size
             sized = f" ({human_size(self.size)})" if self.size else ""
             verb = f"Resuming, after {human_size(have)}," if have else "Downloading"
-            self._events.note(f"{verb} {redacted(self._location)}{sized}")
+            self._events.note(f"{verb} {self._name}{sized}")
             if self._entry and self._part:
                 with ignoring(OSError):
                     self._entry.record(size=edition.size, validator=edition.validator)

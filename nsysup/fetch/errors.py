@@ -2,6 +2,11 @@
 
 from nsysup.errors import NsysupError
 
+OTHER_SOURCES_HINT = (
+    "To go through a package registry, add `--source conda`, or for CUPTI `--source pip`.\n"
+    "`nsysup list --available --source conda` shows the releases there."
+)
+
 
 class NotFound(NsysupError):
     """This location does not have the file. Another may."""

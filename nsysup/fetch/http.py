@@ -12,7 +12,7 @@ import httpx
 
 from nsysup import __version__
 from nsysup.errors import NsysupError
-from nsysup.fetch.errors import Interrupted, NotFound, Unreachable
+from nsysup.fetch.errors import OTHER_SOURCES_HINT, Interrupted, NotFound, Unreachable
 from nsysup.settings import Settings
 from nsysup.system.debug import debug
 from nsysup.system.urls import redacted, split_credentials
@@ -111,11 +111,9 @@ def _explain(error: Exception, url: str) -> NsysupError:
         return NsysupError(f"the certificate of {host} is not trusted: {reason}", hint)
     if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
         through = " through the proxy" if isinstance(error, httpx.ProxyError) else ""
-        hint = (
-            "Check the network and HTTPS_PROXY, set NSYSUP_MIRROR, or use `nsysup install --from FILE`.\n"
-            "If only a package index is in reach, CUPTI comes with `nsysup install cupti@VERSION --source pip`."
-        )
-        return Unreachable(f"cannot connect to {host}{through}: {str(error) or 'timed out'}", hint)
+        hint = "Check the network and HTTPS_PROXY, set NSYSUP_MIRROR, or use `nsysup install --from FILE`."
+        message = f"cannot connect to {host}{through}: {str(error) or 'timed out'}"
+        return Unreachable(message, f"{hint}\n{OTHER_SOURCES_HINT}")
     if isinstance(error, httpx.TooManyRedirects):
         return NsysupError(f"{url} redirects in a loop", "Check the URL and your proxy's sign-in.")
     if isinstance(error, httpx.TimeoutException):

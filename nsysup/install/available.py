@@ -24,5 +24,6 @@ def available_from(source: Source, arch: Arch, stores: Stores) -> list[Available
         installed = {installation.version: installation for installation in stores.installed(tool, arch)}
         for release, artifacts in source.available(tool, arch):
             assert release
-            rows.append(Available(release, artifacts[0], installed.get(release.version), release.key in listed))
+            is_on_mirror = release.key in listed and not artifacts[0].reference
+            rows.append(Available(release, artifacts[0], installed.get(release.version), is_on_mirror))
     return rows

@@ -29,7 +29,10 @@ def download_and_verify(
     passes_left = _MAX_PASSES
     while True:
         passes_left -= 1
-        with closing(Http(settings)) as http, closing(Download(http, opened.location, cache_dir, events)) as download:
+        with (
+            closing(Http(settings)) as http,
+            closing(Download(http, opened.location, opened.name, cache_dir, events)) as download,
+        ):
             try:
                 sha256 = _one_pass(download, checksum, consume)
             except (BadArchive, Changed) as error:

@@ -9,11 +9,18 @@ from nsysup.install.request import InstallRequest
 from nsysup.sources.source import Artifact
 from nsysup.store.store import Stores
 from nsysup.system.urls import local_path
+from nsysup.tools.suitability import Objection
 
 
 class DryRun(NamedTuple):
     plan: Plan  # Its offer begins with the artifact that would be used.
     failure: NsysupError | None = None  # What a server answered, if not that it has the file.
+
+    @property
+    def objections(self) -> list[Objection]:
+        """Why the release does not suit the machine that the flags describe, or that `auto` found."""
+        release = self.plan.offer.release if self.plan.offer else None
+        return release.objections(self.plan.request.source.context.hardware) if release else []
 
 
 def dry_run(request: InstallRequest, stores: Stores) -> DryRun:
@@ -25,17 +32,12 @@ def dry_run(request: InstallRequest, stores: Stores) -> DryRun:
         return _with_known_offer(plan) if plan.installed else _with_existing_artifact(plan)
 
     try:
-        result = DryRun(with_plan(request, stores, confirm))
+        return DryRun(with_plan(request, stores, confirm))
     except NsysupError as error:
         offer = plans[0].offer if plans else None
         if offer is None or local_path(offer.artifacts[0].location):
             raise
-        result = DryRun(plans[0], error)
-    context, offer = request.source.context, result.plan.offer
-    if offer and offer.release:
-        for objection in offer.release.objections(context.hardware):
-            context.events.warn(objection.reason)
-    return result
+        return DryRun(plans[0], error)
 
 
 def _with_known_offer(plan: Plan) -> Plan:

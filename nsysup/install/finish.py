@@ -27,7 +27,13 @@ def finish(staged: Staged, plan: Plan) -> Spec:
     # A .deb's absolute links assume the place that it would have been installed in.
     for name in layout.confine_links(tree, f"/{tree.relative_to(folder)}"):
         events.warn(f"left out the link {name}, which leads outside the installation")
-    spec = _identify(staged, plan.spec, arch, settings)
+    release = plan.offer.release if plan.offer else None
+    if release and release.part_of:  # Then the source could only foretell what it would print.
+        spec = _identify(staged, Spec(tool), arch, settings)
+        if spec.prefix != release.version:
+            events.warn(f"the {tool} in {staged.name} calls itself {spec.version_text}, and is installed as that")
+    else:
+        spec = _identify(staged, plan.spec, arch, settings)
     spec = request.source.context.catalog.with_last_number(spec, arch)
     if request.spec and request.spec.build and request.spec.build != (spec.build or request.spec.build):
         message = f"{staged.name} holds {tool} {spec.version_text}, not {request.spec.version_text}"
@@ -48,7 +54,7 @@ def finish(staged: Staged, plan: Plan) -> Spec:
             source=staged.name,
             sha256=staged.sha256,
             verified=staged.verified,
-            cli_only=_could_gain_gui(staged, plan) and not tool.part_of(spec.prefix),
+            cli_only=_could_gain_gui(staged, plan),
             licence=licence,
             installed_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         ),
@@ -58,7 +64,8 @@ def finish(staged: Staged, plan: Plan) -> Spec:
 
 def _could_gain_gui(staged: Staged, plan: Plan) -> bool:
     """Whether a later full install should replace this one."""
-    if not staged.product.tool.programs:
+    tool = staged.product.tool
+    if not tool.programs or tool.product_around(str(staged.product.tree)):
         return False
     # A CLI package that a source chose for a full install was the only one to be had. One that the user chose was not.
     was_chosen_by_user = plan.offer is not None and plan.offer.release is None

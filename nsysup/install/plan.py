@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from nsysup.errors import NsysupError, UsageError
-from nsysup.fetch.errors import NotFound
+from nsysup.fetch.errors import NotFound, Unreachable
 from nsysup.install.existing import installed_copy
 from nsysup.install.request import InstallRequest
 from nsysup.sources.source import Checksum, Offer
@@ -35,7 +35,26 @@ class Plan(NamedTuple):
 
 
 def with_plan(request: InstallRequest, stores: Stores, act: Callable[[Plan], _Result]) -> _Result:
-    """Make the plan and act on it. If its files are missing, and the source then learns better, plan once more."""
+    """Make the plan and act on it. Only a source that cannot be reached gives way to another."""
+    try:
+        return _with_plan_from_source(request, stores, act)
+    except Unreachable as unreachable:
+        stand_in = request.fall_back(request.source, request.spec) if request.fall_back and request.spec else None
+        if stand_in is None:
+            raise
+        stand_in.context.events.note(
+            f"{request.source} is out of reach, so taking the newest that {stand_in} has and that fits"
+        )
+        try:
+            plan = _make_plan(request._replace(source=stand_in), stores)
+        except NsysupError as error:
+            hints = [error.hint, "Or check the network and HTTPS_PROXY, or set NSYSUP_MIRROR."]
+            raise NsysupError(f"{unreachable.message}; and {error.message}", "\n".join(filter(None, hints))) from error
+    return act(plan)
+
+
+def _with_plan_from_source(request: InstallRequest, stores: Stores, act: Callable[[Plan], _Result]) -> _Result:
+    """If the plan's files are missing, and the source then learns better, plan once more."""
     first_plan = None
     try:
         first_plan = _make_plan(request, stores)
@@ -83,7 +102,7 @@ def _installed_without_network(request: InstallRequest, stores: Stores) -> Insta
     if release is None:
         return installed_copy(request, spec, stores) if spec.prefix and source.takes_any_installed_match else None
     newest = stores.find(spec, request.arch)
-    is_later_release = newest and newest.version > release.version and not spec.tool.part_of(newest.version)
+    is_later_release = newest and newest.version > release.version and not newest.part_of
     if newest and is_later_release and spec.keyword != AUTO:
         return installed_copy(request, newest.spec, stores)
     return installed_as_planned(Plan(request, offer, None), stores)
@@ -94,7 +113,7 @@ def _with_checksums_asked_for(offer: Offer, request: InstallRequest) -> Offer:
     if request.sha256:
         artifacts = [artifact._replace(checksum=Checksum(request.sha256, "user")) for artifact in artifacts]
     elif request.require_checksum:
-        artifacts = [artifact for artifact in artifacts if artifact.checksum]
+        artifacts = [artifact for artifact in artifacts if all(part.checksum for part in (artifact, *artifact.rest))]
         if not artifacts:
             raise NoChecksum(offer.release or offer.artifacts[0].reference or redacted(offer.artifacts[0].location))
     return offer._replace(artifacts=artifacts)

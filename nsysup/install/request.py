@@ -1,5 +1,6 @@
 """What a user asked `install` for."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from nsysup.sources.source import Source
@@ -11,6 +12,8 @@ class InstallRequest(NamedTuple):
     spec: Spec | None  # None: whatever the file given with --from holds.
     arch: Arch
     source: Source
+    # Finds another source if that one cannot be reached. None if the user chose the source, or the very file.
+    fall_back: Callable[[Source, Spec], Source | None] | None = None
     from_pin: bool = False
     sha256: str | None = None
     require_checksum: bool = False

@@ -36,9 +36,38 @@ class Staged(NamedTuple):
     product: Product
 
 
+class _Fetched(NamedTuple):
+    opened: OpenedArtifact
+    sha256: str
+    verified: str | None
+    unpacked: Unpacked
+
+
 def stage(artifact: Artifact, request: InstallRequest, work: Path) -> Staged:
     context = request.source.context
     folder = work / "unpacked"
+    opened, sha256, verified, unpacked = _fetch_and_unpack(artifact, request, folder)
+    for number, part in enumerate(artifact.rest):
+        addition = _fetch_and_unpack(part, request, work / f"part-{number}").unpacked
+        layout.merge_into(folder, addition.folder)
+        unpacked = unpacked._replace(checksums={**(unpacked.checksums or {}), **(addition.checksums or {})})
+    wanted_tool = request.spec.tool if request.spec else None
+    product = layout.find_product(folder, wanted_tool, request.arch)
+    if unpacked.is_installer and not (product and product.tree.is_relative_to(folder / "pkg")):
+        context.events.note("This installer is not laid out as expected, so its own script will unpack it")
+        _run_installer(opened, sha256, folder, context)
+        layout.drop_unsafe_files(folder, partial(_is_left_out, request))
+        unpacked = unpacked._replace(checksums=None)
+        product = layout.find_product(folder, wanted_tool, request.arch)
+    if product is None:
+        tools = [wanted_tool] if wanted_tool else TOOLS
+        hint = f"Use a Linux x86_64 or sbsa download of {' or '.join(tool.title for tool in tools)}."
+        raise NsysupError(f"{opened.name} holds no {' or '.join(map(str, tools))}", hint)
+    return Staged(artifact, opened.name, sha256, verified, unpacked, product)
+
+
+def _fetch_and_unpack(artifact: Artifact, request: InstallRequest, folder: Path) -> _Fetched:
+    context = request.source.context
     leave_out = partial(_is_left_out, request)
     unpacked = Unpacked(folder, is_installer=True)  # Stays so if only the installer's own script can read it.
 
@@ -52,22 +81,9 @@ def stage(artifact: Artifact, request: InstallRequest, work: Path) -> Staged:
         except UnreadableInstaller:
             remove_tree(folder)
 
-    with request.source.open(artifact, request.arch, work) as opened:
+    with request.source.open(artifact, request.arch, folder.parent) as opened:
         sha256 = download_and_verify(opened, artifact.checksum, unpack_download, context)
-    verified = _report_verdict(artifact, unpacked, sha256, context.events)
-    wanted_tool = request.spec.tool if request.spec else None
-    product = layout.find_product(folder, wanted_tool, request.arch)
-    if unpacked.is_installer and not (product and product.tree.is_relative_to(folder / "pkg")):
-        context.events.note("This installer is not laid out as expected, so its own script will unpack it")
-        _run_installer(opened, sha256, folder, context)
-        layout.drop_unsafe_files(folder, leave_out)
-        unpacked = unpacked._replace(checksums=None)
-        product = layout.find_product(folder, wanted_tool, request.arch)
-    if product is None:
-        tools = [wanted_tool] if wanted_tool else TOOLS
-        hint = f"Use a Linux x86_64 or sbsa download of {' or '.join(tool.title for tool in tools)}."
-        raise NsysupError(f"{opened.name} holds no {' or '.join(map(str, tools))}", hint)
-    return Staged(artifact, opened.name, sha256, verified, unpacked, product)
+    return _Fetched(opened, sha256, _report_verdict(artifact, unpacked, sha256, context.events), unpacked)
 
 
 def _is_left_out(request: InstallRequest, member: Sequence[str]) -> bool:

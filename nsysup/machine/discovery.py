@@ -38,6 +38,10 @@ class Copy(NamedTuple):
     def is_script(self) -> bool:
         return text_of(self.path, 2) == "#!"
 
+    @property
+    def part_of(self) -> str | None:
+        return self.tool.part_of(self.version or ()) or self.tool.product_around(str(self.path.parent.parent))
+
     def __str__(self) -> str:
         name = self.tool.label(self.version) if self.version else f"{self.tool} of unknown version"
         return f"{name} ({self.origin}) at {self.path}"

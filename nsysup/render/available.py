@@ -21,7 +21,7 @@ def as_json(available: Available) -> dict[str, object]:
         "sha256_by": artifact.checksum and artifact.checksum.by,
         "cuda": dotted(release.cuda) if release.cuda else None,
         "cuda_estimated": release.cuda_estimated,
-    } | part_of_json(release.tool, release.version)
+    } | part_of_json(release.part_of)
 
 
 def as_table(releases: Sequence[Available]) -> str:
@@ -30,7 +30,7 @@ def as_table(releases: Sequence[Available]) -> str:
         release, checksum = available.release, available.artifact.checksum
         level = f"{'~' if release.cuda_estimated else ''}{dotted(release.cuda)}" if release.cuda else "?"
         marks = [
-            part_of_text(release.tool, release.version),
+            part_of_text(release.part_of),
             "installed" if available.installed else "",
             "on the mirror" if available.is_on_mirror else "",
         ]

@@ -15,13 +15,13 @@ def as_json(copy: Copy, winner: Copy | None) -> dict[str, object]:
         "origin": copy.origin,
         "wins": copy == winner,
         "works": copy.works,
-    } | part_of_json(copy.tool, copy.version or ())
+    } | part_of_json(copy.part_of)
 
 
 def as_table(copies: Sequence[Copy], winner: Copy | None) -> str:
     rows = []
     for copy in copies:
         version = dotted(copy.version) if copy.version else "?"
-        remark = part_of_text(copy.tool, copy.version or ()) if copy.works else "(does not run)"
+        remark = part_of_text(copy.part_of) if copy.works else "(does not run)"
         rows.append(["*" if copy == winner else " ", version, copy.origin, str(copy.path), remark])
     return table(rows)

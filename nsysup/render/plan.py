@@ -21,14 +21,13 @@ def as_json(dry_run: DryRun, store: Store) -> Json:
         "installed": plan.installed is not None,
         "available": dry_run.failure is None,
     }
-    if spec:
-        row |= part_of_json(spec.tool, spec.prefix)
     if plan.installed:
         row |= installation_json(plan.installed)
         if not artifact and (recorded := receipt.read(plan.installed.folder)):
             row |= {"url": recorded.source, "sha256": recorded.sha256}
     elif spec and offer and offer.release:
         row["path"] = str(store.folder(spec.tool, request.arch) / spec.version_text)
+        row |= part_of_json(offer.release.part_of)
     return row
 
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from nsysup.render.text import table
 from nsysup.store.installation import Installation
-from nsysup.tools.tool import Tool
-from nsysup.versions import Version, dotted
+from nsysup.versions import dotted
 
 Json = dict[str, object]
 
@@ -16,16 +15,14 @@ def installation_json(installation: Installation) -> Json:
         "version": dotted(installation.version),
         "arch": installation.arch.name,
         "path": installation.folder,
-    } | part_of_json(installation.tool, installation.version)
+    } | part_of_json(installation.part_of)
 
 
-def part_of_json(tool: Tool, version: Version) -> Json:
-    product = tool.part_of(version)
+def part_of_json(product: str | None) -> Json:
     return {"part_of": product} if product else {}
 
 
-def part_of_text(tool: Tool, version: Version) -> str:
-    product = tool.part_of(version)
+def part_of_text(product: str | None) -> str:
     return f"from {product}" if product else ""
 
 
@@ -35,6 +32,6 @@ def installed_table(installations: Sequence[Installation], active: Mapping[Insta
     for installation in installations:
         reason = active.get(installation)
         name = [installation.tool.name, dotted(installation.version), installation.arch.name]
-        remarks = [part_of_text(installation.tool, installation.version), f"({reason})" if reason else ""]
+        remarks = [part_of_text(installation.part_of), f"({reason})" if reason else ""]
         rows.append(["*" if reason else " ", *name, installation.folder, " ".join(remarks).strip()])
     return table(rows)

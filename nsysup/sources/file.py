@@ -12,6 +12,7 @@ from nsysup.tools.spec import Spec
 
 
 class FileSource(Source):
+    title = "the file"
     takes_any_installed_match = False
 
     def __init__(self, context: SourceContext, location: str) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nsysup.catalog.releases import FLAT_FOLDER, NVIDIA_HOST, FileKind, Release, ReleaseFile, apt_folder, redist_file
 from nsysup.errors import NsysupError
-from nsysup.fetch.errors import NotFound
+from nsysup.fetch.errors import OTHER_SOURCES_HINT, NotFound
 from nsysup.sources.source import Artifact, Checksum, Offer, Source, SourceContext
 from nsysup.system.arch import ARCHES, Arch
 from nsysup.system.debug import ignoring
@@ -19,6 +19,8 @@ _CLI_ORDER = (FileKind.CLI_DEB, FileKind.RUN, FileKind.DEB, FileKind.REDIST)
 
 
 class NvidiaSource(Source):
+    title = "NVIDIA's download host"
+
     def __init__(self, context: SourceContext) -> None:
         super().__init__(context)
         self._has_asked_mirror = False
@@ -51,6 +53,10 @@ class NvidiaSource(Source):
             raise self._no_such_release(spec, arch)
         return offer
 
+    def stand_in(self, spec: Spec) -> str | None:
+        """Only a keyword leaves the choice of release to us, and a mirror means that no other host is asked."""
+        return "conda" if spec.keyword and not (self.settings.mirror or self.settings.offline) else None
+
     def look_again(self) -> bool:
         """The indexes may know another file of a release, or that a mirror has only an older match."""
         if self._has_read_indexes:
@@ -66,7 +72,7 @@ class NvidiaSource(Source):
         hint = "Download it in a browser, and run `nsysup install --from FILE`."
         if self.settings.mirror:
             hint = f"Add it to the mirror with `nsysup mirror DIR {release.spec} --arch {release.arch}`."
-        return NotFound(f"{release} was not found (404) at:{tried}", hint)
+        return NotFound(f"{release} was not found (404) at:{tried}", f"{hint}\n{OTHER_SOURCES_HINT}")
 
     def _offer_of(self, release: Release, *, cli_only: bool) -> Offer:
         places = places_of(release, self.settings.mirror, cli_only=cli_only)
@@ -97,6 +103,8 @@ class NvidiaSource(Source):
         nearest = ", ".join(map(dotted, older[-3:] + newer[:3]))
         hints = [f"The nearest are {nearest}. See `nsysup list --available`."]
         hints += [f"It exists for {other}." for other in ARCHES if catalog.matching(spec, other)]
+        if product := spec.tool.part_of(spec.prefix):
+            hints.append(f"That number is of the {spec.tool} inside {product}, which comes with `--source conda`.")
         if self._index_failure:
             hints.append(f"No index could be read, so it may be new: {self._index_failure.message}")
         return NsysupError(f"no {spec.tool} release matches {spec.version_text} for {arch}", "\n".join(hints))

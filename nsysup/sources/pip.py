@@ -19,6 +19,8 @@ _DOWNLOAD_TIMEOUT = 1800
 
 
 class PipSource(Source):
+    title = "pip"
+
     def refusal(self, tool: Tool) -> UsageError | None:
         if tool in _PACKAGES:
             return None

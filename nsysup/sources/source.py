@@ -26,6 +26,7 @@ _OWNERS = {
     "third-party": "a third party's published",
     "mirror": "the mirror's",
     "user": "the given",
+    "conda-forge": "the channel's",
 }
 
 
@@ -42,6 +43,7 @@ class Artifact(NamedTuple):
     checksum: Checksum | None = None
     is_cli_package: bool = False
     reference: str = ""  # What to ask that client for.
+    rest: "Sequence[Artifact]" = ()  # Further files that unpack into the same tree.
 
 
 class Offer(NamedTuple):
@@ -80,6 +82,7 @@ class SourceContext:
 
 
 class Source(ABC):
+    title: str
     # Whether any installed match of a short SPEC will do, when `known_offer` has nothing to compare it with.
     takes_any_installed_match = True
 
@@ -87,13 +90,16 @@ class Source(ABC):
         self.context = context
         self.settings = context.settings
 
+    def __str__(self) -> str:
+        return self.title
+
     def refusal(self, tool: Tool) -> UsageError | None:
         """Return the error for asking this source for a tool that it never has."""
         return None
 
     def available(self, tool: Tool, arch: Arch) -> list[Offer]:
         """Return every release that the source can list, oldest first."""
-        return []
+        raise UsageError(f"{self} cannot list its releases", "Leave --source out.")
 
     def known_offer(self, spec: Spec, arch: Arch, *, cli_only: bool) -> Offer | None:
         """Return the offer as far as it is known without the network."""
@@ -102,6 +108,10 @@ class Source(ABC):
     @abstractmethod
     def offer(self, spec: Spec | None, arch: Arch, *, cli_only: bool) -> Offer:
         """Return what to install for a SPEC, or raise an error that says why there is nothing."""
+
+    def stand_in(self, spec: Spec) -> str | None:
+        """Return the name of a source to try for this SPEC when this one cannot be reached."""
+        return None
 
     def look_again(self) -> bool:
         """Learn more, after an offer came to nothing. Return whether another offer is worth asking for."""

@@ -39,6 +39,11 @@ class Installation(NamedTuple):
         return Spec(self.tool, self.version)
 
     @property
+    def part_of(self) -> str | None:
+        """The other product that it comes from, as an nsys may from Nsight Compute."""
+        return self.tool.part_of(self.version) or self.tool.product_around(self.folder)
+
+    @property
     def is_usable(self) -> bool:
         return self.tool.find_binary(self.folder, self.arch) is not None
 
@@ -75,4 +80,4 @@ class Installation(NamedTuple):
         return tree
 
     def __str__(self) -> str:
-        return self.tool.label(self.version)
+        return self.tool.label(self.version, self.part_of)

@@ -4,7 +4,8 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -13,10 +14,11 @@ from nsysup.system.debug import debug, debug_child, ignoring
 from nsysup.system.files import names_in, text_of
 
 RUN_MARK = "NSYSUP_RUN_ID"
+_POLL_SECONDS = 0.05
 
 
 class Result(NamedTuple):
-    status: int | None  # None: it ran out of time.
+    status: int | None  # None: it ran out of time, or was ended early.
     stdout: str
     stderr: str
 
@@ -45,11 +47,13 @@ def run(
     stdin: str = "",
     cwd: Path | None = None,
     reap_daemons: bool = False,
+    until: Callable[[], bool] | None = None,
 ) -> Result:
     """Run a program to its end or its limit. One that cannot start has status 127, as in a shell.
 
     Output goes to files, not pipes: nsys leaves a detached agent that would hold a pipe open. That
-    agent can also spin for ever, which is what `reap_daemons` is for.
+    agent can also spin for ever, which is what `reap_daemons` is for. `until` is asked many times a
+    second, and ends the program early by returning True.
     """
     mark = {RUN_MARK: os.urandom(8).hex()} if reap_daemons else {}
     with _scratch_file() as given, _scratch_file() as out, _scratch_file() as err:
@@ -71,8 +75,7 @@ def run(
             return Result(127, "", f"{argv[0]}: {error.strerror}")
         status = None
         try:
-            with ignoring(subprocess.TimeoutExpired):
-                status = child.wait(timeout)
+            status = _wait(child, timeout, until)
         finally:
             if status is None:
                 _kill(child)
@@ -99,6 +102,16 @@ def output_of(argv: Sequence[str | Path], environ: Mapping[str, str], *, timeout
             yield child.stdout
     finally:
         limit.cancel()
+
+
+def _wait(child: "subprocess.Popen[bytes]", timeout: float, until: Callable[[], bool] | None) -> int | None:
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            return child.wait(_POLL_SECONDS if until else timeout)
+        except subprocess.TimeoutExpired:
+            if until is None or until() or time.monotonic() > deadline:
+                return None
 
 
 def _scratch_file() -> IO[bytes]:

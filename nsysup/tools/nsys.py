@@ -1,5 +1,6 @@
 """Nsight Systems. Its tree has `nsys` in a target folder, and the importer and the GUI in a host folder."""
 
+import os
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -30,8 +31,11 @@ _WRONG_EVENT_ORDER = ((2023, 4, 4), (2024, 1, 1))
 
 # Nsight Compute has a whole nsys command line in its host/ folder, beside its own GUI.
 _NSIGHT_COMPUTE = "Nsight Compute"
-_NSIGHT_COMPUTES_HOST_FOLDER = "linux-desktop"
-_HOST_FOLDER_STARTS = ("host-linux", _NSIGHT_COMPUTES_HOST_FOLDER)
+# That nsys prints Nsight Compute's number with a 0 at the end, but for these, which hold a toolkit's build.
+_PRINTED_INSIDE: dict[Version, Version] = {(2023, 2, 2): (2023, 2, 3, 1004)}
+_PLATFORM_FOLDER_START = "linux-desktop"
+_NSIGHT_COMPUTES_HOST_FOLDERS = {X86_64: "linux-desktop-glibc_2_11_3-x64", SBSA: "linux-desktop-t210-a64"}
+_HOST_FOLDER_STARTS = ("host-linux", _PLATFORM_FOLDER_START)
 # The rest of the host folder stays: without its importer, nsys leaves a stream and no report.
 _GUI_FILES = r"libQt.*|libNvQtGui.*|libicu.*|(nsys|ncu)-ui.*|Mesa|Plugins|libexec|resources|translations"
 _IN_TREE = "target-linux-*/nsys"
@@ -71,8 +75,15 @@ class _Nsys(ProgramTool):
         return len(str(version[0])) == len("2025")
 
     def part_of(self, version: Version) -> str | None:
-        """Nsight Compute's nsys prints that product's number, which always ends in 0. No standalone release does."""
+        """No release of Nsight Systems itself has a version that ends in 0."""
         return _NSIGHT_COMPUTE if version[3:] == (0,) else None
+
+    def product_around(self, tree: str) -> str | None:
+        is_inside = any(os.path.isdir(f"{tree}/{folder}") for folder in _NSIGHT_COMPUTES_HOST_FOLDERS.values())
+        return _NSIGHT_COMPUTE if is_inside else None
+
+    def version_inside(self, product_version: Version) -> Version:
+        return _PRINTED_INSIDE.get(product_version[:3], (*product_version[:3], 0))
 
     def installer_name(self, version: FullVersion, arch: Arch) -> str | None:
         return f"{INSTALLER_PREFIX[arch]}-{version}.run" if version.build else None
@@ -114,8 +125,8 @@ class _Nsys(ProgramTool):
 
     def is_of_another_tool(self, member: Sequence[str]) -> bool:
         return any(
-            (folder == "target" and name.startswith(_NSIGHT_COMPUTES_HOST_FOLDER))
-            or (folder.startswith(_NSIGHT_COMPUTES_HOST_FOLDER) and re.fullmatch(_GUI_FILES, name))
+            (folder == "target" and name.startswith(_PLATFORM_FOLDER_START))
+            or (folder.startswith(_PLATFORM_FOLDER_START) and re.fullmatch(_GUI_FILES, name))
             for folder, name in pairwise(member)
         )
 
@@ -124,9 +135,8 @@ class _Nsys(ProgramTool):
         if arch is None:
             return None
         # A full install may carry other processors' targets, for remote profiling. They lack a host folder.
-        ending = "x64" if arch is X86_64 else "a64"
-        host_folders = (HOST_FOLDER[arch], f"{_NSIGHT_COMPUTES_HOST_FOLDER}-*-{ending}")
-        has_host_folder = any(any(folder.parent.glob(pattern)) for pattern in host_folders)
+        host_folders = (HOST_FOLDER[arch], _NSIGHT_COMPUTES_HOST_FOLDERS[arch])
+        has_host_folder = any((folder.parent / name).is_dir() for name in host_folders)
         return Product(self, folder.parent, folder / "nsys", arch, is_guest=not has_host_folder)
 
     def identify(self, product: Product, arch: Arch, names: Sequence[str], settings: Settings) -> FullVersion | None:
@@ -135,8 +145,8 @@ class _Nsys(ProgramTool):
         if not claims:
             return None
         version = claims[0].version
-        if not own and any(product.tree.glob(f"{_NSIGHT_COMPUTES_HOST_FOLDER}*")):
-            return FullVersion((*version[:3], 0))  # What it would print.
+        if not own and self.product_around(str(product.tree)):
+            return FullVersion(self.version_inside(version))
         # Newer releases do not print their build, but an installer's name has it.
         builds = (claim.build for claim in claims if claim.version == version and claim.build)
         return FullVersion(version, next(builds, None))

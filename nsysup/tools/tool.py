@@ -69,8 +69,16 @@ class Tool(ABC):
         """Return the other product that this version comes inside, if it is no release of the tool's own."""
         return None
 
-    def label(self, version: Version) -> str:
-        product = self.part_of(version)
+    def product_around(self, tree: str) -> str | None:
+        """Return the other product that this tree was taken out of, as its files show."""
+        return None
+
+    def version_inside(self, product_version: Version) -> Version:
+        """Return the version that the copy inside that other product's release prints."""
+        return product_version
+
+    def label(self, version: Version, product: str | None = None) -> str:
+        product = product or self.part_of(version)
         return f"{self} {dotted(version)}{f' from {product}' if product else ''}"
 
     def installer_name(self, version: FullVersion, arch: Arch) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from nsysup.unpack import deb, makeself, tar, wheel
+from nsysup.unpack import deb, makeself, tar, zipped
 from nsysup.unpack.compression import is_compressed
 from nsysup.unpack.errors import CutOff, WrongFile
 from nsysup.unpack.extractor import Extractor, Parts
@@ -52,8 +52,8 @@ def _read(chunks: Iterable[bytes], extractor: Extractor, *, share: float, check_
         unpacked = unpacked._replace(is_installer=True, md5_checked=md5_checked, label=header.label)
     elif head.startswith(deb.MAGIC):
         unpacked = unpacked._replace(label=deb.extract(stream, extractor, expect))
-    elif head.startswith(wheel.MAGIC):
-        wheel.extract(stream, extractor, folder.with_suffix(".zip"))
+    elif head.startswith(zipped.MAGIC):
+        unpacked = unpacked._replace(label=zipped.extract(stream, extractor, folder.with_suffix(".zip")))
     elif is_compressed(head) or tar.is_tar(head):
         tar.extract(stream, extractor)
     elif not head:
@@ -62,7 +62,7 @@ def _read(chunks: Iterable[bytes], extractor: Extractor, *, share: float, check_
         hint = "A proxy or a sign-in page probably answered in its place. Sign in, or check HTTPS_PROXY."
         raise WrongFile("is an HTML page, not an archive", hint)
     else:
-        hint = "nsysup reads NVIDIA's .run, .deb and .tar.xz files, and CUPTI wheels."
+        hint = "nsysup reads NVIDIA's .run, .deb and .tar.xz files, conda's packages, and CUPTI wheels."
         raise WrongFile("is not in a format that nsysup knows", hint)
     extractor.finish()
     return unpacked

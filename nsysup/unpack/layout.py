@@ -33,6 +33,16 @@ def find_product(folder: Path, wanted: Tool | None, arch: Arch) -> Product | Non
     )
 
 
+def merge_into(folder: Path, addition: Path) -> None:
+    """Move in whatever the folder lacks. No link is followed, and nothing in the folder is replaced."""
+    for path in list(addition.iterdir()):
+        place = folder / path.name
+        if not os.path.lexists(place):
+            path.rename(place)
+        elif all(stat.S_ISDIR(side.lstat().st_mode) for side in (place, path)):
+            merge_into(place, path)
+
+
 def confine_links(tree: Path, packaged_at: str) -> list[str]:
     """Make links into the tree relative, and remove those that lead out of it. Returns the removed ones."""
     every = [

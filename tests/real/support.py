@@ -1,9 +1,12 @@
 import os
+import shlex
 
 import pytest
 
 from nsysup.system import process
 from nsysup.tools.nsys import NO_SAMPLING
+from tests.support.sandbox import need
+from tests.support.server import dead_proxy
 
 NOBODY = 65534
 
@@ -18,6 +21,21 @@ def pip_settings():
     prefixes = ("PIP_", "SSL_", "REQUESTS_", "HTTP_PROXY", "HTTPS_PROXY")
     inherited = {name: value for name, value in os.environ.items() if name.upper().startswith(prefixes)}
     return inherited | {"no_proxy": "127.0.0.1"}
+
+
+def let_only_micromamba_out(box):
+    """Cut NVIDIA's host off with a dead proxy. micromamba alone gets this machine's own settings back."""
+    needed = ("HTTPS_PROXY", "SSL_", "CURL_CA", "REQUESTS_CA", "CONDA", "MAMBA")
+    settings = [f"{name}={value}" for name, value in os.environ.items() if name.upper().startswith(needed)]
+    box.script("micromamba", f'exec env -u HTTPS_PROXY {shlex.join(settings)} {need("micromamba")} "$@"')
+    box.env |= {"NSYSUP_MIRROR": None, "HTTPS_PROXY": dead_proxy()}
+
+
+def download_wheels(box, *requirements):
+    """A folder from which pip can install these with no index."""
+    wheels = box.folder / "wheels"
+    box.call("/usr/bin/python3", "-m", "pip", "download", "--quiet", "--dest", wheels, *requirements, **pip_settings())
+    return wheels
 
 
 def capture(box, *argv, **env):

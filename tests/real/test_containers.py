@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.real.conftest import CHECKOUT
-from tests.real.support import capture, need_root, pip_settings
+from tests.real.support import capture, download_wheels, need_root, pip_settings
 from tests.support import archives, binaries
 from tests.support.binaries import NEW, OLD
 from tests.support.sandbox import need
@@ -96,6 +96,24 @@ def test_ours_wins_where_there_is_no_folder_to_cover(box, layout):
     assert made_by(box) == b"2023@4@4@54"
 
 
+@pytest.mark.parametrize("has_its_own", [False, True])
+def test_ncu_in_a_container(box, has_its_own):
+    root = root_folder(box)
+    if has_its_own:
+        own = archives.under("opt/nvidia/nsight-compute/2022.3.0", archives.ncu_tree("2022.3.0.22"))
+        archives.write_tree(root, own | {"usr/local/bin/ncu": "/opt/nvidia/nsight-compute/2022.3.0/ncu"})
+    image = import_image(box, root)
+    box.run("link", binaries.newest_ncu())
+    done = box.run("mount", image, "--ncu", "2026.1", "--verify")
+    assert f"Verified in {image}: nsys 2026.1.0.0 from Nsight Compute and ncu 2026.1.0.9" in done.stderr
+    assert ("dst=/opt/nvidia/nsight-compute/2022.3.0," in done.stdout) == has_its_own
+    assert "Version 2026.1.0.0" in podman_run(box, *done.stdout.split(), image, "ncu", "--version")
+    assert "SpeedOfLight" in podman_run(box, *done.stdout.split(), image, "ncu", "--list-sections")
+    if has_its_own:
+        elsewhere = ["--nsys", "system", "--ncu", "2026.1", "--dest", "/opt/elsewhere", "--verify"]
+        assert "the container still runs ncu 2022.3.0" in box.fails("mount", image, *elsewhere)
+
+
 def test_verify_names_a_missing_library(box):
     root = root_folder(box, with_nsys=False)
     for library in root.glob("usr/lib/*/libgssapi_krb5*"):
@@ -134,9 +152,7 @@ def test_compose(box):
 
 
 def test_the_example_dockerfiles(box):
-    wheels = box.folder / "wheels"
-    pip = ["/usr/bin/python3", "-m", "pip", "download", "--quiet", "--dest", wheels]
-    box.call(*pip, CHECKOUT, "hatchling", **pip_settings())
+    wheels = download_wheels(box, CHECKOUT, "hatchling")
     for name, packages in (("slim", []), ("python", ["python3-venv"])):
         changes = [
             f"--change=ENV {setting}" for setting in ("PIP_NO_INDEX=1", "PIP_FIND_LINKS=/wheels", f"PATH={PATH}")

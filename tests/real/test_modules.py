@@ -17,6 +17,7 @@ def test_modules_load_win_and_default_to_the_sites_choice(box, system):
     box.run("link", binaries.tree(OLD))
     box.run("link", binaries.tree(NEW))
     box.install_cupti("13.0.85")
+    box.run("link", binaries.newest_ncu() / "ncu")
     box.run("modulefiles", "modules")
     cuda = f"#%Module\nprepend-path PATH {binaries.newest_nsys().parent}\n"
     archives.write_tree(box.cwd / "modules", {"cuda/13.2": cuda.encode()})
@@ -25,8 +26,9 @@ def test_modules_load_win_and_default_to_the_sites_choice(box, system):
         module load nsys; nsys --version
         module switch nsys/2023.4; nsys --version
         module load cupti; echo "$NSYS_CUPTI_LIBRARY_PATH"
-        module unload nsys; nsys --version"""
+        module unload nsys; nsys --version
+        module load ncu; ncu --version | tail -n 1"""
     lines = box.call("bash", "-c", script).stdout.splitlines()
-    expected = ["2026.1.0.0", "1", OLD, NEW, f"{site}/cupti/13.0.85/nsys", "2026.1.0.0"]
+    expected = ["2026.1.0.0", "1", OLD, NEW, f"{site}/cupti/13.0.85/nsys", "2026.1.0.0", "Version 2026.1.0.0"]
     assert all(part in line for part, line in zip(expected, lines, strict=True)), lines
     assert not (box.cwd / "ran").exists()

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import hashlib
 import io
+import json
 import lzma
 import sys
 import tarfile
@@ -192,6 +193,22 @@ def wheel(name, version, files):
             member.external_attr = 0o100755 << 16
             archive.writestr(member, content)
         archive.writestr(f"{info}/RECORD", "".join(f"{path},,\n" for path in (*files, f"{info}/RECORD")))
+    return data.getvalue()
+
+
+def conda_package(name, version, files, build="h0_0", **index):
+    """The .conda format, as conda-build writes it."""
+    index = {"name": name, "version": version, "build": build, "build_number": 0, "depends": []} | index
+    info = {
+        "info/index.json": json.dumps(index).encode(),
+        "info/paths.json": b'{"paths": [], "paths_version": 1}',
+        "info/licenses/LICENSE": b"licence",
+    }
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("metadata.json"), '{"conda_pkg_format_version": 2}')
+        for part, tree in (("pkg", files), ("info", info)):
+            archive.writestr(zipfile.ZipInfo(f"{part}-{name}-{version}-{build}.tar.zst"), COMPRESS["zstd"](tar(tree)))
     return data.getvalue()
 
 

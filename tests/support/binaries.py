@@ -1,7 +1,4 @@
-"""NVIDIA's real binaries, from Debian's non-free packages and conda-forge. Built once, then cached.
-
-Standard library only, because the demo uses it before anything is installed.
-"""
+"""NVIDIA's real binaries, from Debian's non-free packages and conda-forge. Built once, then cached."""
 
 import fcntl
 import os
@@ -18,6 +15,7 @@ BUILDS = {OLD: "df9881f", NEW: "0000000"}
 _SUITES = {OLD: "bookworm", NEW: "trixie", "535": "bookworm", "550": "trixie"}
 _TRIPLETS = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
 
+CALL_CUINIT = "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"
 PRINT_LOADED_CUPTI = """\
 import ctypes
 ctypes.CDLL("libcuda.so.1").cuInit(0)
@@ -127,10 +125,14 @@ def libcuda(branch: str) -> Path:
     return root / "usr/lib/x86_64-linux-gnu/nvidia/current"
 
 
+def newest_ncu() -> Path:
+    """The folder of Nsight Compute 2026.1.0.9."""
+    return conda("nsight-compute", "--no-deps", "nsight-compute=2026.1.0.9") / "nsight-compute-2026.1.0"
+
+
 def newest_nsys() -> Path:
     """nsys 2026.1.0.0, which comes inside Nsight Compute."""
-    prefix = conda("nsight-compute", "--no-deps", "nsight-compute=2026.1.0.9")
-    return prefix / "nsight-compute-2026.1.0/host/target-linux-x64/nsys"
+    return newest_ncu() / "host/target-linux-x64/nsys"
 
 
 def tree(version: str, arch: str = "amd64") -> Path:
@@ -157,7 +159,7 @@ def tree(version: str, arch: str = "amd64") -> Path:
         (folder / "install-linux.pl").write_text(INSTALLER_SCRIPT)
         (folder / "install-linux.pl").chmod(0o755)
 
-    return cached(f"tree-{version}-{arch}", build) / "pkg"
+    return cached(f"nsys-tree-{version}-{arch}", build) / "pkg"
 
 
 def makeself(source: Path, output: Path, *options: str) -> None:
@@ -173,7 +175,7 @@ def installer(version: str, arch: str = "amd64", compression: str = "gzip") -> P
     def build(folder: Path) -> None:
         makeself(tree(version, arch).parent, folder / name, f"--{compression}", "--complevel", "6")
 
-    return cached(f"installer-{version}-{arch}-{compression}", build) / name
+    return cached(f"run-file-{version}-{arch}-{compression}", build) / name
 
 
 def mirror() -> Path:
@@ -185,4 +187,4 @@ def mirror() -> Path:
         for file in (installer(OLD), installer(NEW), installer(NEW, "arm64")):
             os.link(file, flat / file.name)
 
-    return cached("mirror", build)
+    return cached("run-file-mirror", build)

@@ -126,6 +126,11 @@ def free_port() -> int:
         return int(spare.getsockname()[1])
 
 
+def dead_proxy() -> str:
+    """The discard port, on which nothing listens, and which no other test is ever given as a free one."""
+    return "http://127.0.0.1:9"
+
+
 def wait_for_port(port: int) -> None:
     for _ in range(600):
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
