@@ -4,7 +4,6 @@ import shlex
 
 from nsysup.activation import lookup, shims
 from nsysup.activation.selection import Scope, installation_of, selected
-from nsysup.activation.shell_init import loading_line, users_shell
 from nsysup.errors import NsysupError, Problem
 from nsysup.settings import Settings
 from nsysup.store.installation import Installation
@@ -14,6 +13,8 @@ from nsysup.tools import runner_of
 
 def path_fix(program: str, settings: Settings, stores: Stores) -> str:
     """Return the command that puts the program's shim first on PATH, in the user's shell."""
+    from nsysup.activation.shell_init import loading_line, users_shell
+
     shell = users_shell(settings)
     if shell in ("fish", "tcsh"):
         return loading_line(shell)
@@ -42,6 +43,8 @@ def _selection_obstacle(settings: Settings, stores: Stores, chosen: Installation
     use = f"nsysup use {chosen.spec}"
     if selection.scope is Scope.NOTHING:
         return Problem(f"no {tool} is selected", f"Run: {use}")
+    from nsysup.activation.shell_init import users_shell
+
     unset = {"fish": "set -e", "tcsh": "unsetenv"}.get(users_shell(settings) or "", "unset")
     fixes = {Scope.SHELL: f"{unset} {tool.variable}", Scope.LOCAL: f"{use} --local", Scope.GLOBAL: f"{use} --global"}
     message = f"{tool} {selection.spec.version_text} is still selected here ({selection.reason})"

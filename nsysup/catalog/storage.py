@@ -14,6 +14,7 @@ from nsysup.system.arch import ARCH_BY_NAME
 from nsysup.system.debug import debug
 from nsysup.system.urls import file_name, redacted
 from nsysup.tools import TOOL_BY_NAME, TOOLS
+from nsysup.tools.spec import Spec
 from nsysup.versions import FullVersion, Version, dotted, is_build, numbers
 
 FORMAT = 1
@@ -26,12 +27,12 @@ _FIRST_TOOLS = ("nsys", "cupti")
 _FIRST_KINDS = ("run", "deb", "redist", "cli-deb")
 
 _FILE_KINDS = {kind.value: kind for kind in FileKind}
-_PLAIN_PATH = re.compile(r"\w[\w.+~-]*(/\w[\w.+~-]*)*", re.ASCII)
+_PLAIN_PATH = r"\w[\w.+~-]*(/\w[\w.+~-]*)*"
 
 
 def is_plain_path(text: str) -> bool:
     """Whether an index's path stays below its folder, on the same host."""
-    return bool(_PLAIN_PATH.fullmatch(text))
+    return bool(re.fullmatch(_PLAIN_PATH, text, re.ASCII))
 
 
 def is_sha256(text: object) -> bool:
@@ -42,13 +43,21 @@ def shipped() -> Catalog:
     return _decode(manifest.load("releases"))
 
 
-def load(settings: Settings) -> Catalog:
-    """The shipped catalogue, plus what the last refresh learned from this mirror."""
+def load(settings: Settings, only: Spec | None = None) -> Catalog:
+    """Return the shipped catalogue, plus what the last refresh learned from this mirror.
+
+    With `only`, shipped releases that cannot match it may be left out, which is quicker.
+    """
+    document = manifest.load("releases")
+    if only:
+        start = dotted(only.prefix)
+        document = {_ROWS: [row for row in document[_ROWS] if row["version"].startswith(start)]}
+    catalog = _decode(document)
     try:
-        return shipped().merged_with(parse(refreshed_file(settings).read_bytes()))
-    except (OSError, ValueError) as error:
+        return catalog.merged_with(parse(refreshed_file(settings).read_bytes()))
+    except (OSError, ValueError) as error:  # It is only a cache, and the next refresh writes it again.
         debug("using only the shipped catalogue: %s", error)
-        return shipped()  # It is only a cache, and the next refresh writes it again.
+        return catalog
 
 
 def refreshed_file(settings: Settings) -> Path:

@@ -54,9 +54,8 @@ class _LazyGroup(click.Group):
                 ctx.fail(f"No such command {cmd_name!r}. Did you mean {guesses[0]!r}?")
             return None
         module, function = COMMANDS[cmd_name]
-        gc.disable()  # Importing makes no garbage, and looking for some is a tenth of the start-up.
         command: click.Command = getattr(import_module(f"nsysup.cli.{module}"), function)
-        gc.freeze()
+        gc.freeze()  # See __main__.py.
         gc.enable()
         return command
 
@@ -81,10 +80,12 @@ def cli(ctx: click.Context, verbose: bool) -> None:
 
 
 def main() -> NoReturn:
-    sys.exit(_run())
+    """The entry point of the launchers that earlier releases installed."""
+    sys.exit(run())
 
 
-def _run() -> int:
+def run() -> int:
+    """Run the command line, and return its exit status."""
     try:
         status = cli.main(prog_name="nsysup", standalone_mode=False)
         return status if isinstance(status, int) else 0

@@ -31,7 +31,7 @@ class NvidiaSource(Source):
         return [self._offer_of(release, cli_only=False) for release in self.context.catalog.releases_of(tool, arch)]
 
     def known_offer(self, spec: Spec, arch: Arch, *, cli_only: bool) -> Offer | None:
-        matches = self.context.catalog.matching(spec, arch)
+        matches = self.context.matching(spec, arch)
         if spec.build and not spec.is_exact:
             matches = [release for release in matches if release.build == spec.build]
         release = self.context.pick(spec, matches) or _implied_release(spec, arch)

@@ -71,6 +71,11 @@ class SourceContext:
     def catalog(self) -> Catalog:
         return storage.load(self.settings)
 
+    def matching(self, spec: Spec, arch: Arch) -> list[Release]:
+        """Return the catalogue's matches, oldest first. A repeated install needs no more of it than this."""
+        is_loaded = "catalog" in vars(self)
+        return (self.catalog if is_loaded else storage.load(self.settings, only=spec)).matching(spec, arch)
+
     def pick(self, spec: Spec, matches: Sequence[Release]) -> Release | None:
         """Of the releases that match a SPEC, oldest first, return the one that it means."""
         if spec.keyword != AUTO:

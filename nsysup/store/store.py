@@ -1,6 +1,7 @@
 """A store's layout, and finding what is in it. docs/store.md describes the format."""
 
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -44,7 +45,8 @@ class Store:
         """Everything with a version for a name, usable or not, less the short names."""
         folder, start = self.folder(tool, arch), dotted(prefix)
         entries = []
-        with ignoring(OSError), os.scandir(folder) as listing:
+        # Most tools have no folder, which is not worth a line in the trace.
+        with ignoring(OSError), suppress(FileNotFoundError), os.scandir(folder) as listing:
             for entry in listing:
                 name = entry.name
                 if not name.startswith(start) or (entry.is_symlink() and is_short_name(name, os.readlink(entry))):

@@ -82,7 +82,10 @@ def run(
             if mark:
                 _kill_marked(f"{RUN_MARK}={mark[RUN_MARK]}")
         result = Result(status, _content(out), _content(err))
-    debug("%s ended with status %s%s", argv[0], status, "" if result.ok else f": {result.complaint}")
+    if status is None:
+        debug("%s was stopped, since its work was done or its %g s were up", argv[0], timeout)
+    else:
+        debug("%s ended with status %s%s", argv[0], status, "" if result.ok else f": {result.complaint}")
     return result
 
 

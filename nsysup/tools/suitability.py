@@ -1,7 +1,7 @@
 """Whether a release suits a driver and its GPUs. Each tool has its own rules, in these terms."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from nsysup.system.debug import debug
 from nsysup.versions import Version, dotted
@@ -33,20 +33,21 @@ def unsupported_gpu(name: str, hardware: Hardware) -> Objection:
     return Objection("gpu-unsupported", reason, is_fatal=True)
 
 
-class _Rated(Protocol):
-    """A release or an installation."""
+if TYPE_CHECKING:
 
-    @property
-    def version(self) -> Version: ...
-    @property
-    def cuda(self) -> Version | None: ...
-    def objections(self, hardware: Hardware) -> list[Objection]: ...
+    class _Rated(Protocol):
+        """A release or an installation."""
+
+        @property
+        def version(self) -> Version: ...
+        @property
+        def cuda(self) -> Version | None: ...
+        def objections(self, hardware: Hardware) -> list[Objection]: ...
+
+    _Candidate = TypeVar("_Candidate", bound=_Rated)
 
 
-_Candidate = TypeVar("_Candidate", bound=_Rated)
-
-
-def best_for(hardware: Hardware, candidates: Sequence[_Candidate]) -> _Candidate | None:
+def best_for(hardware: Hardware, candidates: "Sequence[_Candidate]") -> "_Candidate | None":
     """Return the newest that suits. Failing that, of those that can work, the one that knows the newest CUDA."""
     for candidate in candidates:
         for objection in candidate.objections(hardware):

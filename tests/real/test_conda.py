@@ -73,7 +73,7 @@ def test_nsys_loads_a_cupti_from_conda(box):
 @pytest.mark.parametrize("client", ["conda", "mamba", "micromamba"])
 def test_each_client_with_a_private_channel(box, client):
     program = need(client) if client == "micromamba" else binaries.conda("clients", "conda", "mamba") / "bin" / client
-    channel = Channel(box, program, path="t/s3cret-token/conda", login="me:s3cret@")
+    channel = Channel(box, program, path="t/s3cret-token", login="me:s3cret@")
     channel.add_nsight_compute("2026.1.0.9", "13.2")
     done = box.run("-v", "install", "ncu@latest", "--source", "conda")
     assert box.ncu_version() == "2026.1.0.0"
