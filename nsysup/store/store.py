@@ -124,7 +124,7 @@ class Store:
                         draft.symlink_to(target)
                         draft.replace(link)
                 with ignoring(OSError):
-                    draft.unlink()
+                    draft.unlink(missing_ok=True)
 
 
 def is_short_name(name: str, target: str) -> bool:
