@@ -229,3 +229,9 @@ INDEX = {"format": 1, "releases": [{"tool": "nsys", "version": A, "arch": "x86_6
 def test_mirror_index_noise(data):
     with suppress(ValueError):
         stay_on_the_mirror(storage.parse(data).releases.values())
+
+
+def test_a_closed_standard_output(box):
+    box.install(A)
+    done = box.call("sh", "-c", '"$@" >&-', "sh", box.program, "list")
+    assert (done.returncode, done.stderr) == (0, "")

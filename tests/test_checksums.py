@@ -41,6 +41,12 @@ def test_require_checksum_of_what_is_installed(box):
     assert "EULA.txt is missing" in box.fails("install", A, "--require-checksum")
 
 
+def test_files_with_no_record_do_not_pass(box):
+    box.install(A)
+    (box.tree(A) / ".nsysup-files.json").unlink()
+    assert "has lost its list of files" in box.fails("install", A, "--sha256", SHA256)
+
+
 def test_a_checksum_that_became_known_later_counts(box):
     box.install(A)
     box.run("mirror", "out", f"{A}-{BUILD}")

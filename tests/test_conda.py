@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import re
+import signal
+import threading
 from pathlib import Path
 
 import pytest
@@ -69,6 +71,42 @@ def test_it_is_never_taken_for_the_standalone_release_of_its_number(box, channel
     assert "cannot connect" in message
     assert "--source conda" in message
     assert box.installed() == ["2025.2.1.0"]
+
+
+def test_offline_takes_what_is_installed_and_else_says_why_not(box, channel):
+    box.run("install", "ncu@2025.2", *CONDA)
+    assert "already installed" in box.run("install", "ncu@2025.2", *CONDA, NSYSUP_OFFLINE="1").stderr
+    assert "NSYSUP_OFFLINE is set" in box.fails("install", "ncu@2026.1", *CONDA, NSYSUP_OFFLINE="1")
+
+
+def test_a_dry_run_warns_of_a_checksum_that_the_channel_contradicts(box, channel):
+    done = box.run("install", "ncu@2025.2", *CONDA, "--dry-run", "--sha256", "0" * 64)
+    assert "the given SHA-256 is not the channel's SHA-256" in done.stderr
+
+
+def test_ncu_is_not_installed_under_a_number_that_its_package_contradicts(box, channel):
+    file = channel.add_nsight_compute("2025.3.1.4", "13.0")
+    assert "holds ncu 2025.3.1.4, not 2025.3.1.99" in box.fails("install", "ncu@2025.3.1.99", "--from", file)
+
+
+def test_sigterm_ends_the_client_and_leaves_nothing(box, server, channel):
+    has_begun, may_answer = threading.Event(), threading.Event()
+
+    def stall(exchange):
+        if exchange.path.endswith(".conda"):
+            has_begun.set()
+            may_answer.wait(60)
+
+    server.fault = stall
+    install = box.start("install", "ncu@2025.2", *CONDA)
+    assert has_begun.wait(60)
+    [client] = Path(f"/proc/{install.pid}/task/{install.pid}/children").read_text().split()
+    install.terminate()
+    install.communicate(timeout=60)
+    may_answer.set()
+    assert install.returncode == 128 + signal.SIGTERM
+    assert not Path("/proc", client).exists()
+    assert box.litter() == os.listdir(box.folder / "tmp") == []
 
 
 def test_a_pin_of_its_number_needs_no_source(box, channel):

@@ -51,6 +51,14 @@ def test_the_variable_can_be_off(box, value):
     assert box.call("nsys", NSYSUP_DEBUG=value).stderr == ""
 
 
+@pytest.mark.parametrize("password", ["it's-s3cret", "a s3cret", 'a"s3cret'])
+def test_the_trace_holds_no_password_however_it_is_spelled(box, server, password):
+    mirror = server.url.replace("://", f"://me:{password}@")
+    done = box.run("-v", "install", f"{A}-1234567", "--dry-run", NSYSUP_MIRROR=mirror)
+    assert f"mirror {server.url}" in done.stderr
+    assert "s3cret" not in done.stdout + done.stderr
+
+
 def test_the_trace_holds_no_secret_and_no_control_code(box, server):
     server.put("file", archives.run_file(A))
 

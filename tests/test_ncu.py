@@ -115,6 +115,22 @@ def test_link_takes_the_last_number_from_the_catalogue(box, inner, linked):
     assert box.call("ncu-ui").stdout == "ncu gui 2025.2.1.3\n"
 
 
+def test_its_nsys_keeps_its_origin_under_another_number(box):
+    original = archives.write_tree(box.folder / "opt", archives.ncu_tree(OLDER))
+    row = box.json("link", original, "--as", "2031.1.1.8")[0]
+    assert (row["tool"], row["version"], row["part_of"]) == ("nsys", "2031.1.1.8", "Nsight Compute")
+    before = sorted(original.rglob("*"))
+    box.run("uninstall", "2031.1.1.8", "--force")
+    assert sorted(original.rglob("*")) == before
+
+
+def test_each_mount_option_reads_a_version_of_its_own_tool(two):
+    words = ["mount", "image", "--nsys", "system", "--dest", "/opt/ncu"]
+    assert two.json(*words, "--ncu", "2031.2.0.0")["mounts"][0]["source"] == f"{two.root}/ncu/{NEWER}"
+    done = two.run(*words, "--ncu", "nsight-systems-2031.2", status=2)
+    assert "--ncu takes a version of ncu" in done.stderr
+
+
 def test_link_of_a_release_that_the_catalogue_lacks(box):
     original = archives.write_tree(box.folder / "opt", archives.ncu_tree(OLDER))
     assert box.json("link", original / "ncu")[0]["version"] == "2031.1.1"

@@ -17,6 +17,7 @@ from nsysup.settings import Settings, UserFolders, load_settings
 from nsysup.store.store import Stores
 from nsysup.system.arch import ARCH_BY_NAME
 from nsysup.system.debug import debug
+from nsysup.system.urls import redacted
 from nsysup.tools import DEFAULT_TOOL, TOOLS
 from nsysup.tools.spec import AUTO, LATEST, Spec
 from nsysup.versions import Version, numbers
@@ -47,7 +48,7 @@ def start() -> Session:
     debug("machine %s, working folder %s", settings.host, settings.cwd)
     debug("stores, in the order read: %s", ", ".join(str(store.root) for store in stores.all))
     debug("defaults in %s, cache in %s", settings.config_dir, settings.cache_dir)
-    debug("mirror %s%s", settings.mirror or "not set", ", offline" if settings.offline else "")
+    debug("mirror %s%s", redacted(settings.mirror or "not set"), ", offline" if settings.offline else "")
     return Session(settings, stores, Console())
 
 

@@ -86,6 +86,8 @@ def main() -> NoReturn:
 
 def run() -> int:
     """Run the command line, and return its exit status."""
+    if sys.stdout is None:  # It was closed, as by `>&-`.
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115 (it stays open to the end)
     try:
         status = cli.main(prog_name="nsysup", standalone_mode=False)
         return status if isinstance(status, int) else 0

@@ -76,10 +76,10 @@ def mount(
 
 
 def _spec(text: str, tool: Tool) -> Spec:
-    spec = parse_spec(text)
-    if "@" in text and spec.tool is not tool:
+    spec = parse_spec(text, unnamed_tool=tool)
+    if spec.tool is not tool:
         raise UsageError(f"--{tool} takes a version of {tool}, not {text}", f"Use --{spec.tool} for that.")
-    return spec._replace(tool=tool)
+    return spec
 
 
 def _verify(planned: MountPlan, session: Session) -> None:

@@ -2,9 +2,11 @@
 
 import atexit
 import json
+import os
 import re
+import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -24,6 +26,7 @@ from nsysup.versions import Version, numbers
 _PLATFORMS = {X86_64: "linux-64", SBSA: "linux-aarch64"}
 _CLIENTS = ("micromamba", "mamba", "conda")
 _CLIENT_VARIABLES = ("MAMBA_EXE", "CONDA_EXE")  # In an initialized shell, the client is a function that calls these.
+_OFFLINE_HINT = "NSYSUP_OFFLINE is set. Unset it, or install a .conda file with --from."
 _SEARCH_TIMEOUT = 600
 _DOWNLOAD_TIMEOUT = 4 * 3600
 
@@ -48,7 +51,7 @@ class CondaPackage(NamedTuple):
 
 
 class CondaClient:
-    """It works in temporary folders, so the user's own environments and package cache stay as they are."""
+    """It writes only to temporary folders, so the user's own environments and package cache stay as they are."""
 
     def __init__(self, channel: str, settings: Settings, events: Events) -> None:
         self._channel = channel
@@ -64,14 +67,13 @@ class CondaClient:
         self._events.note(f"Asking {self._name} what {self._channel} has of {pattern}")
         result = self._run(["search", pattern], arch, self._scratch, _SEARCH_TIMEOUT)
         answer = _json_in(result)
-        if str(answer.get("exception_name")).startswith("PackagesNotFound"):
-            return []
-        if not (result.ok and answer):
+        has_no_match = str(answer.get("exception_name")).startswith("PackagesNotFound")
+        if not (has_no_match or (result.ok and answer)):
             raise self._failure(f"search {self._channel}", result)
-        # micromamba and mamba give one list, and conda a list for each name.
-        lists = [answer["result"].get("pkgs")] if isinstance(answer.get("result"), dict) else answer.values()
-        records = (record for records in lists if isinstance(records, list) for record in records)
-        return [package for record in records if (package := _read_record(record, arch))]
+        packages = [] if has_no_match else _read_search(answer, arch)
+        if self._settings.offline and not packages:  # The client calls a channel that it may not ask empty.
+            raise NsysupError(f"{self._name} cannot search {self._channel} offline", _OFFLINE_HINT)
+        return packages
 
     def download(self, package: CondaPackage, folder: Path) -> Path:
         """Download into a new folder, and return the file. Its checksum is the caller's to check."""
@@ -91,9 +93,27 @@ class CondaClient:
             file = whole_file()
         finally:
             self._events.progress_ended()
+        if file is None and result.ok:
+            file = self._copy_from_users_cache(package, folder)
         if file is None:
             raise self._failure(f"download {package.file_name}", result)
         return file
+
+    def _copy_from_users_cache(self, package: CondaPackage, folder: Path) -> Path | None:
+        """A client also reads the `pkgs_dirs` of its settings file, and downloads nothing that it finds there."""
+        result = process.run([self._program, "info", "--json"], self._settings.environ, timeout=_SEARCH_TIMEOUT)
+        answer = _json_in(result)
+        copies = list(_copies_in(answer.get("pkgs_dirs") or answer.get("package cache") or [], package))
+        if file := next((copy for copy in copies if copy.is_file()), None):
+            self._events.note(f"Taking {file}, which {self._name} already has")
+            return Path(shutil.copyfile(file, folder / package.file_name))
+        if copies:
+            message = (
+                f"{self._name} will not download {package.file_name}, since it has it unpacked in {copies[0]}, "
+                "where its checksum cannot be checked"
+            )
+            raise NsysupError(message, f"Move that folder away, or download {package.url} and install it with --from.")
+        return None
 
     def _whole_file(self, package: CondaPackage, folder: Path) -> Path | None:
         with suppress(FileNotFoundError):  # The client renamed it just now.
@@ -129,7 +149,7 @@ class CondaClient:
         complaint = without_secrets(" ".join(line.strip() for line in lines[:3]))
         hint = f"Check that `{self._name} search --channel {self._channel} cuda-cupti` works here."
         if self._settings.offline:
-            hint = "NSYSUP_OFFLINE is set. Unset it, or install a .conda file with --from."
+            hint = _OFFLINE_HINT
         return NsysupError(f"{self._name} could not {action}: {complaint}", hint)
 
 
@@ -141,12 +161,28 @@ def _find_client(channel: str, settings: Settings) -> str:
     raise NsysupError(f"{channel} is reached through micromamba, mamba or conda, and none was found", hint)
 
 
+def _copies_in(caches: Sequence[str], package: CondaPackage) -> Iterator[Path]:
+    """Yield the package's file and its unpacked folder. micromamba keeps them below a folder for each channel."""
+    unpacked_name = package.file_name.removesuffix(".conda").removesuffix(".tar.bz2")
+    for cache in caches:
+        for parent, folders, files in os.walk(cache):
+            yield from (Path(parent, name) for name in (*files, *folders) if name in (package.file_name, unpacked_name))
+            folders[:] = [name for name in folders if not os.path.isdir(f"{parent}/{name}/info")]  # Other packages.
+
+
 def _json_in(result: Result) -> dict[str, Any]:
     try:
         answer = json.loads(result.stdout)
     except ValueError:
         return {}
     return answer if isinstance(answer, dict) else {}
+
+
+def _read_search(answer: dict[str, Any], arch: Arch) -> list[CondaPackage]:
+    # micromamba and mamba give one list, and conda a list for each name.
+    lists = [answer["result"].get("pkgs")] if isinstance(answer.get("result"), dict) else answer.values()
+    records = (record for records in lists if isinstance(records, list) for record in records)
+    return [package for record in records if (package := _read_record(record, arch))]
 
 
 def _read_record(record: Any, arch: Arch) -> CondaPackage | None:

@@ -57,6 +57,9 @@ def _check_download(installation: Installation, recorded: Receipt, request: Inst
 
 def _check_files(installation: Installation) -> None:
     """The download's checksum says nothing of files that have changed since."""
+    if not receipt.has_file_list(installation.path):
+        message = f"{installation} at {installation.path} has lost its list of files, so they cannot be checked"
+        raise NsysupError(message, _REPLACE_HINT)
     if changes := receipt.changes(installation.path):
         name, state = next(iter(changes.items()))
         message = f"{installation} at {installation.path} is no longer as it was downloaded: {name} is {state}"

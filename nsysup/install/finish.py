@@ -87,6 +87,8 @@ def _check_tool_and_arch(staged: Staged, wanted: Spec | None, arch: Arch) -> Non
 
 def _is_same_release(tool: Tool, actual: Version, wanted: Version) -> bool:
     """A release's last number is not always the one that its own binary prints."""
+    if tool.prints_last_number_as_zero and len(actual) == tool.version_length:  # Then the package gave the number.
+        return actual == wanted
     return starts_with(actual, wanted[: tool.version_length - 1]) and tool.part_of(actual) == tool.part_of(wanted)
 
 

@@ -84,7 +84,8 @@ def _make_plan(request: InstallRequest, stores: Stores) -> Plan:
         return Plan(request, None, installed)
     offer = request.source.offer(request.spec, request.arch, cli_only=request.cli_only)
     plan = Plan(request, offer, None)
-    debug("%s means %s, from the first of %s", request.spec, plan.spec, [item.location for item in offer.artifacts])
+    locations = [redacted(artifact.location) for artifact in offer.artifacts]
+    debug("%s means %s, from the first of %s", request.spec, plan.spec, locations)
     if installed := installed_as_planned(plan, stores):
         return plan._replace(installed=installed)
     return plan._replace(offer=_with_checksums_asked_for(offer, request))
@@ -111,6 +112,9 @@ def _installed_without_network(request: InstallRequest, stores: Stores) -> Insta
 def _with_checksums_asked_for(offer: Offer, request: InstallRequest) -> Offer:
     artifacts = offer.artifacts
     if request.sha256:
+        known = [artifact.checksum for artifact in artifacts if artifact.checksum]
+        if artifacts[0].checksum and all(checksum.sha256 != request.sha256 for checksum in known):
+            request.source.context.events.warn(f"the given SHA-256 is not {known[0]}, which is {known[0].sha256}")
         artifacts = [artifact._replace(checksum=Checksum(request.sha256, "user")) for artifact in artifacts]
     elif request.require_checksum:
         artifacts = [artifact for artifact in artifacts if all(part.checksum for part in (artifact, *artifact.rest))]

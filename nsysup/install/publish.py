@@ -37,8 +37,8 @@ def publish(tree: FinishedTree, work: Path, settings: Settings, stores: Stores, 
         if force:
             _remove_all([entry for entry in namesakes if entry != new], store)
         update_links_and_shims(new, settings, stores)
-    except KeyboardInterrupt:
-        # After a kill, the litter tells the next run to do this. Ctrl-C leaves none.
+    except (KeyboardInterrupt, SystemExit):
+        # After a kill, the litter tells the next run to do this. Ctrl-C and SIGTERM leave none.
         if new.is_usable:
             update_links_and_shims(new, settings, stores)
         raise

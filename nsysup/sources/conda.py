@@ -44,10 +44,10 @@ _Group = dict[Release, Artifact]  # The releases in one entry of _PACKAGES, olde
 
 class CondaSource(Source):
     title = _CHANNEL
-    takes_any_installed_match = False
 
     def __init__(self, context: SourceContext) -> None:
         super().__init__(context)
+        self.takes_any_installed_match = self.settings.offline  # Online, the channel may have a newer one.
         self._searches: dict[tuple[str, Arch], list[CondaPackage]] = {}
         self._package_at: dict[str, CondaPackage] = {}  # By URL.
 

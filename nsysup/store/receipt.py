@@ -53,6 +53,10 @@ def write_file_list(tree: Path, checksums: Mapping[int, int]) -> None:
     write_whole(tree / FILE_LIST, json.dumps(entries, separators=(",", ":")).encode())
 
 
+def has_file_list(tree: Path) -> bool:
+    return bool(_object_in(f"{tree}/{FILE_LIST}"))
+
+
 def changes(tree: Path) -> dict[str, str]:
     """Each file that is "missing" or "altered". Only a file whose time has moved is read."""
     changed = {}

@@ -163,6 +163,13 @@ class _Nsys(ProgramTool):
                 return [Problem(message, "Install that library. `nsysup doctor` names the package.")]
         return []
 
+    def link_original(self, tree: Path, binary: Path, version: Version, arch: Arch) -> None:
+        """Under any number, a copy from Nsight Compute keeps the folder by which `product_around` knows it."""
+        super().link_original(tree, binary, version, arch)
+        host_folder = binary.parent.parent / _NSIGHT_COMPUTES_HOST_FOLDERS[arch]
+        if host_folder.is_dir():
+            (tree / host_folder.name).symlink_to(host_folder)
+
     def find_original(self, path: Path, arch: Arch) -> Path | None:
         if path.is_file():
             return path.resolve() if path.name.startswith("nsys") else None

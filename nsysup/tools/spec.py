@@ -37,10 +37,10 @@ class Spec(NamedTuple):
         return self.version_text if self.tool is DEFAULT_TOOL else f"{self.tool}@{self.version_text}"
 
 
-def parse_spec(text: str) -> Spec:
+def parse_spec(text: str, unnamed_tool: Tool = DEFAULT_TOOL) -> Spec:
     """Read a SPEC, also in the forms that people copy: `nsight-systems-cli-2025.5.1`, `nsys/2025.5`, `2026_3`."""
     words = text.strip().lower()
-    if spec := _read_version(DEFAULT_TOOL, words):
+    if spec := _read_version(unnamed_tool, words):
         return spec
     for tool in TOOLS:
         named = re.fullmatch(rf"(?:nvidia[ _-])?(?:{tool.name_pattern})(?: version |==|[ @/=_-])(.+)", words)

@@ -70,10 +70,27 @@ def test_nsys_loads_a_cupti_from_conda(box):
     assert f"Loaded {box.root}/cupti/12.4.127/lib/libcupti.so." in loaded
 
 
-@pytest.mark.parametrize("client", ["conda", "mamba", "micromamba"])
+@pytest.fixture(params=["conda", "mamba", "micromamba"])
+def client(request):
+    name = request.param
+    return need(name) if name == "micromamba" else binaries.conda("clients", "conda", "mamba") / "bin" / name
+
+
+def test_each_client_with_the_package_in_its_own_cache(box, client):
+    name = Channel(box, client).add_cupti("12.4.127").name
+    cache = box.folder / "pkgs"
+    with (box.home / ".condarc").open("a") as settings:
+        settings.write(f"\npkgs_dirs:\n  - {cache}\n")
+    box.call(client, "create", "-y", "-p", box.folder / "env", "--no-deps", "-c", "conda-forge", "cuda-cupti")
+    [cached] = cache.rglob(name)
+    words = ["install", "cupti@12.4", "--source", "conda", "--force", "--no-cache"]
+    assert "Checked against the channel's SHA-256" in box.run(*words).stderr
+    cached.unlink()  # As `conda clean --tarballs` does.
+    assert f"has it unpacked in {cached.with_suffix('')}" in box.fails(*words)
+
+
 def test_each_client_with_a_private_channel(box, client):
-    program = need(client) if client == "micromamba" else binaries.conda("clients", "conda", "mamba") / "bin" / client
-    channel = Channel(box, program, path="t/s3cret-token", login="me:s3cret@")
+    channel = Channel(box, client, path="t/s3cret-token", login="me:s3cret@")
     channel.add_nsight_compute("2026.1.0.9", "13.2")
     done = box.run("-v", "install", "ncu@latest", "--source", "conda")
     assert box.ncu_version() == "2026.1.0.0"
